@@ -15,6 +15,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
 	"doorstep/internal/content"
@@ -188,11 +189,12 @@ func TestAMoveLooksAgainAtLettersReadLongAgo(t *testing.T) {
 	r := newRig(t)
 	from, to := r.open("orders", store.Limits{}), r.open("repairs", store.Limits{})
 	r.bury(from, 10, 10)
-	stalled := redrive(from, to, watcher{}) // as if given its page in the year 1
+	stalled := redrive(from, to, watcher{})
+	stalled.finishing = &errgroup.Group{}
 	stalled.pace = rate.NewLimiter(rate.Inf, store.MaxBatch)
 	r.must(letters(from, 0).Each(t.Context(), func(page []*store.Entry) error {
 		_, err := from.Purge(t.Context(), page[:3])
-		return errors.Join(err, stalled.send(t.Context(), stalled.route(t.Context(), page)))
+		return errors.Join(err, stalled.send(t.Context(), stalled.route(t.Context(), page)), stalled.finishing.Wait())
 	}))
 	if moved := r.stats(to).Backlog(); stalled.tally != (Tally{Sent: 7, Gone: 3}) || moved != 7 {
 		t.Errorf("%+v; %d moved", stalled.tally, moved)
@@ -226,7 +228,7 @@ func TestALimitSpansPagesAndPurgeFreesTheBytes(t *testing.T) {
 	purged, errPurge := letters(q, 600).Purge(t.Context())
 	rest, errRest := letters(q, 0).Purge(t.Context())
 	r.must(errors.Join(errCount, errPurge, errRest))
-	if stored := r.stats(q).StoredBytes; count != 600 || purged != 600 || rest != 400 || stored != 0 {
+	if stored := r.stats(q).StoredBytes; count != 600 || purged.Removed != 600 || rest.Removed != 400 || stored != 0 {
 		t.Errorf("counted %d, purged %d and %d, and %d bytes are left", count, purged, rest, stored)
 	}
 }

@@ -1,11 +1,13 @@
 package dlq
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
 	"doorstep/internal/budget"
@@ -21,6 +23,8 @@ const (
 	tick = 20 * time.Millisecond
 	// fullPause is the time between looks at a destination that has reached MAX_STORED.
 	fullPause = 100 * time.Millisecond
+	// maxUnconfirmed batches are more than Redis takes between two syncs.
+	maxUnconfirmed = 1024
 )
 
 // A Resend puts a stream's entries back to work, in their order. On dead letters it
@@ -35,11 +39,9 @@ type Resend struct {
 	Rate          float64         // messages a second; 0 for no limit
 	Watcher       Watcher
 
-	pace  *rate.Limiter
-	tally Tally
-	// visitedAt is when the last two pages came. The page in hand was read after
-	// the earlier of them.
-	visitedAt [2]time.Time
+	pace      *rate.Limiter
+	tally     Tally
+	finishing *errgroup.Group // a goroutine for each batch that waits for its confirmation
 }
 
 // A Watcher follows a [Resend] as it runs.
@@ -54,15 +56,19 @@ type Watcher interface {
 
 // A Tally counts what became of the selected entries.
 type Tally struct {
-	Sent     int `json:"sent"`
-	Gone     int `json:"gone"`     // another run had redriven or purged them
-	Filtered int `json:"filtered"` // out of a replay, by the destination's filter
-	Unkeyed  int `json:"unkeyed"`  // a replay dead-lettered them
-	Left     int `json:"left"`     // where they were, as they cannot be sent
+	Sent       int `json:"sent"`
+	Gone       int `json:"gone"`       // another run had redriven or purged them
+	Moving     int `json:"moving"`     // another run is moving them into another subscription
+	Filtered   int `json:"filtered"`   // out of a replay, by the destination's filter
+	Unkeyed    int `json:"unkeyed"`    // a replay dead-lettered them
+	Unreadable int `json:"unreadable"` // likewise
+	Left       int `json:"left"`       // where they were, as they cannot be sent
 }
 
 // Total is the number of entries that have been dealt with.
-func (t Tally) Total() int { return t.Sent + t.Gone + t.Filtered + t.Unkeyed + t.Left }
+func (t Tally) Total() int {
+	return t.Sent + t.Gone + t.Moving + t.Filtered + t.Unkeyed + t.Unreadable + t.Left
+}
 
 // Run makes one pass. When ctx ends it finishes the batch in hand. The tally
 // holds with an error too.
@@ -71,12 +77,10 @@ func (r *Resend) Run(ctx context.Context) (Tally, error) {
 	if r.Rate > 0 {
 		r.pace = rate.NewLimiter(rate.Limit(r.Rate), int(min(max(r.Rate*tick.Seconds(), 1), store.MaxBatch)))
 	}
-	r.visitedAt[1] = time.Now()
-	err := r.Selection.Each(ctx, func(page []*store.Entry) error {
-		r.visitedAt = [2]time.Time{r.visitedAt[1], time.Now()}
-		return r.send(ctx, r.route(ctx, page))
-	})
-	return r.tally, err
+	r.finishing, ctx = errgroup.WithContext(ctx)
+	r.finishing.SetLimit(maxUnconfirmed)
+	err := r.Selection.Each(ctx, func(page []*store.Entry) error { return r.send(ctx, r.route(ctx, page)) })
+	return r.tally, cmp.Or(r.finishing.Wait(), err)
 }
 
 // route returns the arrivals to enqueue for a page, and counts the rest.
@@ -140,54 +144,56 @@ func (r *Resend) reserve(ctx context.Context, arrivals []*store.Arrival) ([]*sto
 	return arrivals, nil
 }
 
+// commit returns once a batch is written, so that the next can follow while it waits
+// for its confirmation.
 func (r *Resend) commit(ctx context.Context, batch []*store.Arrival) (err error) {
-	source := r.Selection.Stream
-	moving := source.Kind == store.DeadLetters && source.Name != r.Into.Name
-	if moving && time.Since(r.visitedAt[0]) > store.MovedWindow/2 {
-		batch, err = r.stillThere(ctx, batch)
+	var move *store.Move
+	if source := r.Selection.Stream; source.Kind == store.DeadLetters && source.Name != r.Into.Name {
+		move, err = source.BeginMove(ctx, batch, r.Into)
+		if err != nil {
+			return err
+		}
 	}
-	if err != nil || len(batch) == 0 {
-		return err
+	var wanted []*store.Arrival
+	for _, arrival := range batch {
+		if arrival.Verdict.Fate == message.Duplicate {
+			r.Into.Unreserve(arrival)
+		} else {
+			wanted = append(wanted, arrival)
+		}
 	}
-	if err := r.Into.Enqueue(batch...).Confirmed(); err != nil {
-		return err
+	if len(wanted) > 0 {
+		write := r.Into.Enqueue(wanted...)
+		if err := write.Written(); err != nil {
+			return err
+		}
+		r.finishing.Go(func() error {
+			if err := write.Confirmed(); err != nil || move == nil {
+				return err
+			}
+			return move.Finish(ctx)
+		})
 	}
 	for _, arrival := range batch {
 		r.count(arrival)
-	}
-	if moving {
-		return source.FinishMove(ctx, batch, r.Into)
+		*arrival = store.Arrival{} // its bytes need not wait too
 	}
 	return nil
 }
 
-// stillThere drops the letters that have gone since they were read. After a
-// long wait, the marks of another run that moved them may have expired.
-func (r *Resend) stillThere(ctx context.Context, batch []*store.Arrival) (there []*store.Arrival, _ error) {
-	for _, arrival := range batch {
-		has, err := r.Selection.Stream.Has(ctx, arrival.Redriven)
-		switch {
-		case err != nil:
-			return nil, err
-		case has:
-			there = append(there, arrival)
-		default:
-			r.Into.Unreserve(arrival)
-			r.tally.Gone++
-		}
-	}
-	return there, nil
-}
-
 func (r *Resend) count(arrival *store.Arrival) {
-	switch arrival.Verdict.Fate {
-	case message.Duplicate:
+	switch verdict := arrival.Verdict; {
+	case arrival.Moving:
+		r.tally.Moving++
+	case verdict.Fate == message.Duplicate:
 		r.tally.Gone++
-	case message.Filtered:
+	case verdict.Fate == message.Filtered:
 		r.tally.Filtered++
-	case message.Dead:
+	case verdict.Fate == message.Queued:
+		r.tally.Sent++
+	case verdict.Failure.Reason == message.Unkeyed:
 		r.tally.Unkeyed++
 	default:
-		r.tally.Sent++
+		r.tally.Unreadable++
 	}
 }

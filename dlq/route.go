@@ -26,6 +26,9 @@ func (r *Resend) arrivalFor(ctx context.Context, e *store.Entry) (*store.Arrival
 	} else {
 		m.Origin, arrival.Redriven = message.Redrive, e
 	}
+	if r.Into != nil && r.Into.Name != r.Selection.Stream.Name {
+		m.Prefix = 0 // it was the source's
+	}
 	var c content.Content
 	defer c.Close()
 	if err := c.Open(context.WithoutCancel(ctx), m, r.Memory); err != nil {
@@ -34,10 +37,10 @@ func (r *Resend) arrivalFor(ctx context.Context, e *store.Entry) (*store.Arrival
 	reading := rules.Apply(&c)
 	arrival.Verdict = reading.Verdict
 
-	unkeyed := reading.Verdict.Fate == message.Dead
-	orderedAlike := !rules.GroupBy.IsZero() && rules.GroupBy.String() == r.SourceGroupBy.String()
+	unkeyed := reading.Verdict.Fate == message.Dead && reading.Verdict.Failure.Reason == message.Unkeyed
+	orderedAlike := !rules.GroupBy.IsZero() && rules.GroupBy.Equal(r.SourceGroupBy)
 	switch {
-	case reading.Verdict.Fate == message.Filtered:
+	case reading.Verdict.Fate != message.Queued && !unkeyed:
 	case orderedAlike && m.Group != "" && (reading.Group == m.Group || unkeyed):
 		arrival.Verdict = message.Verdict{Fate: message.Queued} // with the group and the sequence that it had
 	case unkeyed && m.Origin == message.Redrive:
@@ -58,7 +61,7 @@ func checkSendable(e *store.Entry) error {
 	if !e.Foreign {
 		return nil
 	}
-	if err := checkRequest(&e.Message); err != nil {
+	if err := checkRequest(new(e.Whole())); err != nil {
 		return fmt.Errorf("it was added by hand, and %w", err)
 	}
 	return nil

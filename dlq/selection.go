@@ -115,13 +115,13 @@ func (s *Selection) Count(ctx context.Context) (count int, err error) {
 	return count, err
 }
 
-// Purge deletes the selected dead letters, and returns how many it deleted,
-// also with an error. When ctx ends it finishes the page in hand.
-func (s *Selection) Purge(ctx context.Context) (purged int, err error) {
+// Purge deletes the selected dead letters. Its counts hold with an error too. When ctx
+// ends it finishes the page in hand.
+func (s *Selection) Purge(ctx context.Context) (all store.Purged, err error) {
 	err = s.Each(ctx, func(page []*store.Entry) error {
-		removed, err := s.Stream.Purge(context.WithoutCancel(ctx), page)
-		purged += removed
+		purged, err := s.Stream.Purge(context.WithoutCancel(ctx), page)
+		all = store.Purged{Removed: all.Removed + purged.Removed, Moving: all.Moving + purged.Moving}
 		return err
 	})
-	return purged, err
+	return all, err
 }

@@ -37,7 +37,8 @@ var (
 	stalled          = &refusal{fasthttp.StatusServiceUnavailable, "the request arrived too slowly"}
 	noMemory         = &refusal{fasthttp.StatusServiceUnavailable, store.ErrNoMemory.Error()}
 	overMemory       = &refusal{fasthttp.StatusServiceUnavailable, "the push alone is over MAX_IN_FLIGHT"}
-	storeFull        = &refusal{fasthttp.StatusServiceUnavailable, "the stored messages have reached MAX_STORED"}
+	storeFull        = &refusal{fasthttp.StatusServiceUnavailable, store.ErrFull.Error()}
+	deadFull         = &refusal{fasthttp.StatusServiceUnavailable, store.ErrDeadFull.Error()}
 	storeUnavailable = &refusal{fasthttp.StatusServiceUnavailable, "the push had to be stored, and Redis cannot store it now"}
 	appUnavailable   = &refusal{fasthttp.StatusServiceUnavailable, "this request needs the app's own answer, and there is none now"}
 	internalError    = &refusal{fasthttp.StatusServiceUnavailable, "internal error"}
@@ -58,6 +59,8 @@ func refusalFor(ctx *fasthttp.RequestCtx, err error) *refusal {
 		return noMemory
 	case errors.Is(err, store.ErrFull):
 		return storeFull
+	case errors.Is(err, store.ErrDeadFull):
+		return deadFull
 	default:
 		return storeUnavailable
 	}
@@ -88,6 +91,8 @@ func (r *refusal) counter(m *metrics.Subscription) *metrics.Counter {
 // acknowledge answers for a push that Doorstep has taken charge of.
 func acknowledge(ctx *fasthttp.RequestCtx, status int, id message.ID, fate message.Fate) {
 	var buffer [80]byte
+	ctx.Response.Header.SetBytesV("Doorstep-Id", id.Append(buffer[:0]))
+	ctx.Response.Header.Set("Doorstep-Status", string(fate))
 	body := id.Append(append(buffer[:0], `{"id":"`...))
 	body = append(append(body, `","status":"`...), fate...)
 	answerJSON(ctx, status, append(body, `"}`...))

@@ -141,7 +141,7 @@ func (in *Ingress) read(ctx *fasthttp.RequestCtx, r *request) (refused *refusal)
 	if refused != nil {
 		return refused
 	}
-	r.push.Message = message.Message{ID: message.NewID(), ReceivedAt: time.Now(), Method: r.method}
+	r.push.Message = message.Message{ID: message.NewID(), ReceivedAt: time.Now(), Method: r.method, Prefix: len(r.route.first.Path)}
 	r.push.Message.SetBytes(all, targetLength, len(r.head)-targetLength)
 	r.answer.Account = r.route.first.Memory.Pushes
 	return nil

@@ -60,7 +60,7 @@ func startRig(tb testing.TB, connections int, adjust ...func(*Endpoint)) *rig {
 			Mode: subscription.Direct, AckDeadline: time.Minute, Memory: r.memory.NewAccounts(), MessageLog: log, Metrics: r.metrics.Subscription(fmt.Sprint(i)),
 		}
 		queue, _ := storekit.Open(tb, service, store.Options{Name: fmt.Sprint(i), Memory: s.Memory})
-		s.Queue, s.Dispatcher = queue, dispatch.Start(dispatch.Options{Queue: queue, Panics: ingress.Panics, Log: log, MessageLog: log, Metrics: s.Metrics}, client, 8)
+		s.Queue, s.Dispatcher = queue, dispatch.Start(dispatch.Options{Queue: queue, Takings: &s.Takings, Panics: ingress.Panics, Log: log, MessageLog: log, Metrics: s.Metrics}, client, 8)
 		tb.Cleanup(func() { <-s.Dispatcher.Drain() })
 		endpoint := &Endpoint{Subscription: s, Path: "/", MaxBody: 1 << 20, Log: log}
 		change(endpoint)

@@ -128,15 +128,16 @@ type Bounds struct {
 }
 
 // Untried gives the verdict on a message that gets no attempt now: it waits on as
-// it was, unless it is out of bounds.
-func (b Bounds) Untried(p message.Progress, age time.Duration) message.Verdict {
+// it was, unless it is out of bounds. It is spent if the lease that has just lapsed
+// was given as its last.
+func (b Bounds) Untried(p message.Progress, age time.Duration, spent bool) message.Verdict {
 	failure := message.Failure{Status: p.Status, Attempts: p.Attempts()}
 	switch {
 	case b.MaxAge > 0 && age >= b.MaxAge:
 		failure.Reason, failure.Error = message.Expired, fmt.Sprintf("it waited longer than %s", b.MaxAge)
 	case b.MaxStrikes > 0 && p.Strikes >= b.MaxStrikes:
 		failure.Reason, failure.Error = message.Poison, "the sidecar or the app died at each attempt, also when it was tried alone"
-	case b.MaxReceives > 0 && p.Counted >= b.MaxReceives:
+	case spent && b.MaxReceives > 0 && p.Counted >= b.MaxReceives:
 		failure.Reason, failure.Error = message.Exhausted, "the lease of its last attempt ran out"
 	default:
 		return message.Verdict{Fate: message.Queued, Progress: p}

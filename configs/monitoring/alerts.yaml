@@ -19,6 +19,13 @@ groups:
         annotations:
           summary: "{{ $labels.job }}/{{ $labels.subscription }} cannot store messages. Run doorstep check."
 
+      # Each sidecar makes its own estimate of the same loss.
+      - alert: DoorstepDataLost
+        expr: max by (namespace, job, subscription) (doorstep_lost_messages_total - min_over_time(doorstep_lost_messages_total[1h])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "Redis has lost about {{ $value }} messages of {{ $labels.job }}/{{ $labels.subscription }}. Ask the senders to deliver again."
+
       - alert: DoorstepRefusingPushes
         expr: sum by (namespace, job, subscription) (rate(doorstep_received_total{result="unavailable"}[5m])) > 0
         for: 10m

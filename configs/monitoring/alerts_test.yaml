@@ -35,6 +35,23 @@ tests:
             exp_annotations:
               summary: orders/default cannot store messages. Run doorstep check.
 
+  - name: a loss that two sidecars see pages once, and for an hour
+    interval: 1m
+    input_series:
+      - series: doorstep_lost_messages_total{job="orders",subscription="default",pod="a"}
+        values: 0x5 120x70
+      - series: doorstep_lost_messages_total{job="orders",subscription="default",pod="b"}
+        values: 0x5 118x70
+    alert_rule_test:
+      - { alertname: DoorstepDataLost, eval_time: 5m }
+      - alertname: DoorstepDataLost
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: orders, subscription: default }
+            exp_annotations:
+              summary: Redis has lost about 120 messages of orders/default. Ask the senders to deliver again.
+      - { alertname: DoorstepDataLost, eval_time: 70m }
+
   - name: lasting refusals page, and one burst does not
     interval: 1m
     input_series:

@@ -69,7 +69,7 @@ func (c *cli) root() *cobra.Command {
 with retries and dead letters in Redis. A push answered 2xx is never lost.
 
 Every command reads its settings from the DOORSTEP_ environment variables.`,
-		Example: `  DOORSTEP_APP_URL=http://127.0.0.1:8080 doorstep serve
+		Example: `  DOORSTEP_APP_URL=http://127.0.0.1:8080 DOORSTEP_PATH=/hooks doorstep serve
   doorstep status
   doorstep dlq redrive`,
 		Version:       c.version,
@@ -131,6 +131,7 @@ func (c *cli) onSubscription(cmd *cobra.Command, work func(context.Context, *ops
 				return err
 			}
 			c.selection.Stream.Subscription = s.Subscription
+			c.selection.Stream.Secrets = s.Settings.Limits.Secrets
 			return work(ctx, s)
 		})
 	})

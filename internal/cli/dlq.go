@@ -39,7 +39,7 @@ func (c *cli) export() *cobra.Command {
 		Long: `Write dead letters as JSON Lines, oldest first, with their headers and bodies.
 
 A field that is not UTF-8 is written in base64 under a name such as body_base64.
-The values of secret headers are left out.`,
+The values of secret headers and parameters are left out.`,
 		Example: `  doorstep dlq export > letters.jsonl
   doorstep dlq export --status 422 | jq -r .body`,
 	}), func(ctx context.Context, _ *ops.Subscription) error { return c.printLetters(ctx, dlq.AppendWhole) })
@@ -84,7 +84,8 @@ func (c *cli) purge() *cobra.Command {
 			}
 		}
 		purged, err := c.selection.Purge(ctx)
-		return cmp.Or(err, report(c, map[string]int{"purged": purged}, fmt.Sprintf("Purged %s of %s.\n", counted(purged, "dead letter"), s.Name)))
+		text := fmt.Sprintf("Purged %s of %s.\n", counted(purged.Removed, "dead letter"), s.Name)
+		return cmp.Or(err, report(c, purged, text+countLine(purged.Moving, movingFate)))
 	})
 }
 

@@ -38,7 +38,7 @@ func (c *cli) printList(ctx context.Context, _ *ops.Subscription) error {
 	if c.asJSON {
 		return c.printLetters(ctx, dlq.AppendBrief)
 	}
-	const row = "%-36s  %-20s  %-9s  %-6s  %-8s  %s\n"
+	const row = "%-36s  %-20s  %-10s  %-6s  %-8s  %s\n"
 	var summary dlq.Summary
 	err := c.printLetters(ctx, func(text []byte, letter *store.Entry) []byte {
 		summary.Add(letter)
@@ -49,7 +49,7 @@ func (c *cli) printList(ctx context.Context, _ *ops.Subscription) error {
 		if group := letter.Message.Group; group != "" {
 			request += "  group " + clip(printable(group), 40)
 		}
-		return fmt.Appendf(text, row, letter.Message.ID, timestamp(letter.AddedAt), clip(printable(string(letter.Failure.Reason)), 9),
+		return fmt.Appendf(text, row, letter.Message.ID, timestamp(letter.AddedAt), clip(printable(string(letter.Failure.Reason)), 10),
 			statusText(letter.Failure.Status), strconv.Itoa(letter.Failure.Attempts), request)
 	})
 	if err == nil {

@@ -92,17 +92,23 @@ func (w wording) describe(r *ops.Resent) string {
 	if r.Into != r.Subscription {
 		text += " into " + r.Into
 	}
-	text += ".\n"
-	add := func(count int, fate string) {
-		if count > 0 {
-			text += fmt.Sprintf("  %s %s\n", number(count), fate)
-		}
+	return text + ".\n" +
+		countLine(r.Gone, "already redriven or purged by another run") +
+		countLine(r.Moving, movingFate) +
+		countLine(r.Filtered, "filtered out") +
+		countLine(r.Unkeyed, "dead-lettered as unkeyed") +
+		countLine(r.Unreadable, "dead-lettered as unreadable") +
+		countLine(r.Left, "left in place")
+}
+
+const movingFate = "left to a `redrive --into` that has begun on them; if it was cut off, run it again"
+
+// countLine is empty for a count of 0.
+func countLine(count int, fate string) string {
+	if count == 0 {
+		return ""
 	}
-	add(r.Gone, "already redriven or purged by another run")
-	add(r.Filtered, "filtered out")
-	add(r.Unkeyed, "dead-lettered as unkeyed")
-	add(r.Left, "left in place")
-	return text
+	return fmt.Sprintf("  %s %s\n", number(count), fate)
 }
 
 // maxLeftNamed is how many of the entries that cannot be sent get a line each.

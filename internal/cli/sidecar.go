@@ -24,7 +24,7 @@ func (c *cli) serve() *cobra.Command {
 		Long: `Accept pushes and deliver them to the app, until SIGTERM or Ctrl-C.
 
 Without DOORSTEP_REDIS_URL it starts a private Redis in DOORSTEP_DATA_DIR.`,
-		Example: `  DOORSTEP_APP_URL=http://127.0.0.1:3000 doorstep serve
+		Example: `  DOORSTEP_APP_URL=http://127.0.0.1:3000 DOORSTEP_PATH=/hooks doorstep serve
   DOORSTEP_REDIS_URL=redis://redis:6379 DOORSTEP_SERVICE=billing DOORSTEP_PATH=/hooks doorstep serve`,
 	}, config.All, func(ctx context.Context, cfg *config.Config) error {
 		if c.asJSON {

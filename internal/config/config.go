@@ -59,6 +59,7 @@ func Load(environ []string, needs Needs) (*Config, error) {
 		c.loadSubscriptions()
 		c.checkRoutes()
 		c.checkProtection()
+		c.checkExposure()
 		c.checkListeners()
 		c.checkBodyLimits()
 	case OneService, AnyService:

@@ -20,9 +20,13 @@ import (
 const topic = "arn:aws:sns:us-east-1:123456789012:orders"
 
 // environ turns "A=1;B=2" into variables with Doorstep's prefix. A name that
-// starts with ! is taken as it is.
+// starts with ! is taken as it is. Unless they say where to listen, that is loopback,
+// which needs no PATH.
 func environ(settings string) []string {
 	var all []string
+	if !strings.Contains(";"+settings, ";LISTEN=") {
+		settings += ";LISTEN=127.0.0.1:7480"
+	}
 	for setting := range strings.SplitSeq(settings, ";") {
 		if bare, ok := strings.CutPrefix(setting, "!"); ok {
 			all = append(all, bare)
@@ -55,9 +59,9 @@ func problems(t *testing.T, settings string) config.Problems {
 func TestValuesReachTheirFields(t *testing.T) {
 	c := load(t, "LISTEN=9000;ADMIN_LISTEN=[::1]:0;INGEST_ONLY=yes;SHUTDOWN_TIMEOUT=1s;MAX_IN_FLIGHT=1MB;LOG_LEVEL=WARN;LOG_FORMAT=Json;"+
 		"REDIS_URL=redis://r;REDIS_MODE=cluster;REDIS_PASSWORD=pw;SERVICE=shop.eu;DURABILITY=fsync;DATA_DIR=d;"+
-		"PATH=hooks/a/;PASS_GET=1;APP_URL=HTTPS://app/;JITTER=.5;RETRY_STATUSES=409;TIMEOUT=2s;ACK_DEADLINE=3s;ACK_STATUS=200;"+
-		"MAX_RETRY_AFTER=4s;CONCURRENCY=5;HOLD_WHEN_DOWN=false;MAX_AGE=6s;MAX_BODY=7;MAX_STORED=8;DLQ_RETENTION=9s;DEDUP_BY=body;"+
-		"DEDUP_WINDOW=10s;ARCHIVE=11s;MAX_ARCHIVE=12;VISIBILITY_TIMEOUT=13s;MAX_RECEIVES=14;SECRET_HEADERS=none,X-A;"+
+		"PATH=hooks/a/;PASS_GET=1;APP_URL=HTTPS://app/;JITTER=.5;RETRY_STATUSES=409;TIMEOUT=2s;ACK_DEADLINE=3s;ACK_STATUS=204;"+
+		"MAX_RETRY_AFTER=4s;CONCURRENCY=5;HOLD_WHEN_DOWN=false;MAX_AGE=6s;MAX_BODY=7;MAX_STORED=8kB;DLQ_RETENTION=9s;DEDUP_BY=body;"+
+		"DEDUP_WINDOW=10s;ARCHIVE=11s;MAX_ARCHIVE=12kB;SECRET_PARAMS=none,p;VISIBILITY_TIMEOUT=13s;MAX_RECEIVES=14;SECRET_HEADERS=none,X-A;"+
 		`POLICY={"throttlePolicy":{"maxReceivesPerSecond":15}};VERIFY=sns;SNS_TOPICS=`+topic+";SNS_ENDPOINT=http://localhost:4566")
 	s := c.Subscriptions[0]
 	for i, pair := range [][2]any{
@@ -66,11 +70,11 @@ func TestValuesReachTheirFields(t *testing.T) {
 		{c.Redis.URL, "redis://r"}, {string(c.Redis.Topology), "cluster"}, {c.Redis.Password(), "pw"}, {c.Service, "shop.eu"},
 		{string(c.Redis.Durability), "fsync"}, {c.DataDir, "d"},
 		{s.Name, "default"}, {s.Path, "/hooks/a"}, {s.PassGet, true}, {s.AppURL.String(), "https://app"}, {s.Retry.Jitter, 0.5},
-		{s.Retry.RetryStatuses.Has(409), true}, {s.Timeout, 2 * time.Second}, {s.AckDeadline, 3 * time.Second}, {s.AckStatus, 200},
+		{s.Retry.RetryStatuses.Has(409), true}, {s.Timeout, 2 * time.Second}, {s.AckDeadline, 3 * time.Second}, {s.AckStatus, 204},
 		{s.Retry.MaxRetryAfter, 4 * time.Second}, {s.Concurrency, 5}, {s.Retry.HoldWhenDown, false}, {s.Retry.MaxAge, 6 * time.Second},
-		{s.MaxBody, int64(7)}, {s.Limits.MaxStored, int64(8)}, {s.Limits.DLQRetention, 9 * time.Second}, {s.Rules.DedupBy.IsZero(), false},
-		{s.Limits.DedupWindow, 10 * time.Second}, {s.Limits.Archive, 11 * time.Second}, {s.Limits.MaxArchive, int64(12)},
-		{s.VisibilityTimeout, 13 * time.Second}, {s.MaxReceives, 14}, {s.Limits.SecretHeaders, []string{"X-A"}}, {s.Limits.Throttle, 15.0},
+		{s.MaxBody, int64(7)}, {s.Limits.MaxStored, int64(8000)}, {s.Limits.DLQRetention, 9 * time.Second}, {s.Rules.DedupBy.IsZero(), false},
+		{s.Limits.DedupWindow, 10 * time.Second}, {s.Limits.Archive, 11 * time.Second}, {s.Limits.MaxArchive, int64(12000)}, {s.Limits.Secrets.Params, []string{"p"}},
+		{s.VisibilityTimeout, 13 * time.Second}, {s.MaxReceives, 14}, {s.Limits.Secrets.Headers, []string{"X-A"}}, {s.Limits.Throttle, 15.0},
 		{s.Verify, verify.Options{Scheme: verify.SNS, SNSTopics: []string{topic}, SNSEndpoint: "http://localhost:4566"}},
 	} {
 		if !reflect.DeepEqual(pair[0], pair[1]) {
@@ -144,13 +148,13 @@ func TestSubscriptionSwitchesOffWhatItInherits(t *testing.T) {
 }
 
 func TestSecretHeadersKeepTheDefaultsUnlessToldNot(t *testing.T) {
-	defaults := load(t, "").Subscriptions[0].Limits.SecretHeaders
+	defaults := load(t, "").Subscriptions[0].Limits.Secrets.Headers
 	for text, want := range map[string][]string{
 		"X-Mine, authorization": append(slices.Clone(defaults), "X-Mine"),
 		"off":                   defaults,
 		"None":                  nil,
 	} {
-		if got := load(t, "SECRET_HEADERS="+text).Subscriptions[0].Limits.SecretHeaders; !slices.Equal(got, want) {
+		if got := load(t, "SECRET_HEADERS="+text).Subscriptions[0].Limits.Secrets.Headers; !slices.Equal(got, want) {
 			t.Errorf("%q: got %v", text, got)
 		}
 	}
@@ -159,7 +163,12 @@ func TestSecretHeadersKeepTheDefaultsUnlessToldNot(t *testing.T) {
 func TestSettingsThatLookWrongAndAreNot(t *testing.T) {
 	for _, settings := range []string{
 		"MAX_IN_FLIGHT=1MiB",
-		"LISTEN=0;ADMIN_LISTEN=0",
+		"LISTEN=0;ADMIN_LISTEN=0;PATH=/",
+		"LISTEN=0;APP_URL=http://app/hooks",
+		"LISTEN=0;VERIFY=github;SECRET=s",
+		"LISTEN=0;INGEST_ONLY=true",
+		"LISTEN=localhost:0",
+		`VERIFY=github;SECRET="a #1";FILTER={"a":["b #2"]};GROUP_BY=json:items.#.id`,
 		"APP_URL=http://other:7480",
 		"APP_URL=unix:///run/app.sock",
 		"MODE=pull;LISTEN=8080",

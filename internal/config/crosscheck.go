@@ -1,9 +1,11 @@
 package config
 
 import (
+	"net"
 	"slices"
 	"strings"
 
+	"doorstep/internal/socket"
 	"doorstep/internal/subscription"
 	"doorstep/proxy/app"
 	"doorstep/proxy/verify"
@@ -56,6 +58,21 @@ func (c *Config) checkProtection() {
 				sc.refuse("protects nothing while "+sc.variable("VERIFY")+" is none: choose a scheme there, or remove this", key)
 			}
 		}
+	}
+}
+
+// checkExposure refuses to open all of an app to the network by default.
+func (c *Config) checkExposure() {
+	host, _, _ := net.SplitHostPort(c.Listen)
+	if len(c.Subscriptions) != 1 || socket.IsLoopback(host) || c.IngestOnly || !c.scope.ok("LISTEN") {
+		return // several subscriptions need their paths anyway
+	}
+	s := c.Subscriptions[0]
+	if s.scope.given("PATH") || !s.scope.ok("APP_URL", "VERIFY", "MODE") || s.Verify.Scheme != "" || s.Mode == subscription.Pull {
+		return
+	}
+	if s.AppURL.Scheme == "unix" || s.AppURL.Path == "" {
+		s.scope.fail("PATH", "is required, or anyone who can reach %sLISTEN could post to every path of the app: give a prefix such as /hooks, or / for all of it", prefix)
 	}
 }
 

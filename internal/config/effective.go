@@ -66,7 +66,7 @@ func (s *Subscription) Registration() string {
 func Registered(name, registration string) (*Subscription, error) {
 	var members map[string]json.RawMessage
 	err := json.Unmarshal([]byte(registration), &members)
-	src := &source{variables: map[string]string{}, skipsSecrets: true}
+	src := &source{variables: map[string]string{}, skipsSecrets: true, registered: true}
 	for _, key := range loadSubscription(src, name).scope.keys {
 		if members[key] != nil {
 			var text string

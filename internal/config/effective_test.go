@@ -19,16 +19,19 @@ func TestManualListsEverySettingWithItsDefault(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	tables, _, _ := strings.Cut(string(page), "## Changing settings")
 	documented := map[string]string{}
-	for _, row := range regexp.MustCompile("(?m)^\\| `([A-Z_]+?)(?:_FILE)?` \\| `?(.*?)`? \\|").FindAllStringSubmatch(string(page), -1) {
+	for _, row := range regexp.MustCompile("(?m)^\\| `([A-Z_]+?)(?:_FILE)?` \\| `?(.*?)`? \\|").FindAllStringSubmatch(tables, -1) {
 		documented[row[1]] = row[2]
 	}
-	_, headers, _ := strings.Cut(string(page), "secret by default:")
-	headers, _, _ = strings.Cut(headers, ".")
-	documented["SECRET_HEADERS"] = strings.NewReplacer(" and ", ",", "`", "", " ", "", "\n", "").Replace(headers)
+	for setting, kind := range map[string]string{"SECRET_HEADERS": "headers", "SECRET_PARAMS": "parameters"} {
+		_, names, _ := strings.Cut(string(page), kind+" are secret by default:")
+		names, _, _ = strings.Cut(names, "`.")
+		documented[setting] = strings.NewReplacer(" and ", ",", "`", "", " ", "", "\n", "").Replace(names)
+	}
 
-	for _, s := range load(t, "").Effective() {
-		if documented[s.Name] != s.Value || !s.Default {
+	for _, s := range load(t, "LISTEN=;PATH=/").Effective() {
+		if documented[s.Name] != s.Value {
 			t.Errorf("%+v is documented with the default %q", s, documented[s.Name])
 		}
 		delete(documented, s.Name)

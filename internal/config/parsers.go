@@ -124,6 +124,7 @@ func parseFraction(text string) (float64, error) {
 // labels unescaped. A subscription's also goes into variables, so it has no dot.
 var (
 	serviceForm      = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{0,63}$`)
+	paramForm        = regexp.MustCompile(`^[\w.\[\]-]+$`)
 	subscriptionForm = regexp.MustCompile(`^[A-Za-z0-9][\w-]{0,63}$`)
 )
 
@@ -154,6 +155,14 @@ func parseHeaderNames(text string) ([]string, error) {
 	names := splitList(text)
 	if !allMatch(message.IsHeaderName, names) || strings.Contains(text, "*") {
 		return nil, errors.New("must be comma-separated header names, without values or wildcards")
+	}
+	return names, nil
+}
+
+func parseParamNames(text string) ([]string, error) {
+	names := splitList(text)
+	if !allMatch(paramForm.MatchString, names) {
+		return nil, errors.New("must be comma-separated names of query parameters, without values or wildcards")
 	}
 	return names, nil
 }

@@ -1,11 +1,13 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -23,6 +25,7 @@ const (
 type source struct {
 	variables    map[string]string
 	skipsSecrets bool
+	registered   bool // a sidecar has run with these values
 	problems     Problems
 }
 
@@ -57,6 +60,10 @@ func (src *source) lookup(name, key string) (value, error) {
 	twin := name + fileSuffix
 	text, isSet := src.variables[name]
 	file, twinIsSet := src.variables[twin]
+	var slip error
+	if !src.registered {
+		slip = cmp.Or(findSlip(text), findSlip(file))
+	}
 	text, file = clean(text), clean(file)
 
 	// Elsewhere empty means unset. Here that would quietly give up safety.
@@ -66,9 +73,13 @@ func (src *source) lookup(name, key string) (value, error) {
 	case text != "" && file != "":
 		return value{variable: name}, fmt.Errorf("is set together with %s: keep one of them", twin)
 	case text != "":
-		return value{text: text, variable: name}, checkText(text)
+		return value{text: text, variable: name}, cmp.Or(slip, checkText(text))
 	case file != "":
 		text, err := readFile(file)
+		if key == "GROUP_BY" || key == "DEDUP_BY" { // the other parsers refuse a comment, or need its #
+			err = cmp.Or(err, findSlip(text))
+		}
+		err = cmp.Or(slip, err)
 		return value{text: text, variable: twin, file: file}, err
 	case refusesEmpty && isSet:
 		return value{variable: name}, errEmpty
@@ -112,6 +123,24 @@ func unreadable(err error) error {
 		err = pathErr.Err
 	}
 	return fmt.Errorf("must be the path of a readable file: %w", err)
+}
+
+var (
+	quotedText  = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|^'[^']*'`)
+	comment     = regexp.MustCompile(`\s#|^#\s`)
+	placeholder = regexp.MustCompile(`^(\$\{\w+[^}]*\}|\$\(\w+\)|\{\{.*\}\})$`)
+)
+
+// findSlip spots what its writer took a shell or a template to remove, and Docker's
+// env files or Kubernetes passed on.
+func findSlip(text string) error {
+	switch {
+	case comment.MatchString(quotedText.ReplaceAllString(trim(text), "_")):
+		return errors.New("has a comment after #, which would be part of the value: put it on a line of its own, or quote a value that really holds it")
+	case placeholder.MatchString(clean(text)):
+		return errors.New("holds a placeholder that nothing has filled in")
+	}
+	return nil
 }
 
 func checkText(text string) error {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"doorstep/internal/content"
+	"doorstep/internal/message"
 	"doorstep/internal/store"
 	"doorstep/internal/subscription"
 	"doorstep/proxy/verify"
@@ -26,6 +27,12 @@ const (
 var defaultSecretHeaders = []string{
 	"Authorization", "Cookie", "Api-Key", "X-Api-Key", "X-Auth-Token", "X-Access-Token", "X-Amz-Security-Token",
 	"X-Functions-Key", "X-Gitlab-Token", "X-Goog-Channel-Token", "X-Telegram-Bot-Api-Secret-Token", "X-Webhook-Secret",
+}
+
+var defaultSecretParams = []string{
+	"token", "access_token", "refresh_token", "id_token", "auth_token", "api_token", "verify_token", "hub.verify_token", "auth", "authorization", "jwt",
+	"key", "api_key", "api-key", "apikey", "access_key", "subscription-key", "secret", "client_secret", "webhook_secret",
+	"password", "passwd", "pwd", "code", "sig", "signature", "hmac", "X-Amz-Signature", "X-Amz-Credential", "X-Amz-Security-Token",
 }
 
 // A Subscription is the settings of one stream of messages.
@@ -72,7 +79,7 @@ func loadSubscription(src *source, name string) *Subscription {
 		Mode:              get(sc, "MODE", "direct", OneOf(subscription.Direct, subscription.Store, subscription.Pull)),
 		Timeout:           get(sc, "TIMEOUT", "15s", durationUpTo(maxDuration)),
 		AckDeadline:       get(sc, "ACK_DEADLINE", "2s", durationUpTo(maxDuration)),
-		AckStatus:         get(sc, "ACK_STATUS", "202", Between(200, 299)),
+		AckStatus:         get(sc, "ACK_STATUS", "200", Between(200, 299)),
 		Concurrency:       get(sc, "CONCURRENCY", "128", Between(1, 1_000_000)),
 		MaxBody:           get(sc, "MAX_BODY", "32MiB", sizeUpTo(maxBody, ", to fit in Redis")),
 		VisibilityTimeout: get(sc, "VISIBILITY_TIMEOUT", "30s", durationUpTo(maxVisibility)),
@@ -118,18 +125,26 @@ func (s *Subscription) loadRetry(sc *scope) {
 
 func (s *Subscription) loadLimits(sc *scope) {
 	s.Limits = store.Limits{
-		MaxStored:     get(sc, "MAX_STORED", "2GiB", sizeUpTo(maxSize, "")),
-		DLQRetention:  get(sc, "DLQ_RETENTION", "forever", parseRetention),
-		Archive:       get(sc, "ARCHIVE", "", durationUpTo(maxArchive)),
-		MaxArchive:    get(sc, "MAX_ARCHIVE", "", sizeUpTo(maxSize, "")),
-		SecretHeaders: sc.secretNames("SECRET_HEADERS", defaultSecretHeaders, parseHeaderNames),
-		DedupWindow:   get(sc, "DEDUP_WINDOW", "5m", durationUpTo(maxDuration)),
-		Throttle:      s.Retry.Policy.Throttle,
+		MaxStored:    get(sc, "MAX_STORED", "2GiB", sizeUpTo(maxSize, "")),
+		DLQRetention: get(sc, "DLQ_RETENTION", "forever", parseRetention),
+		Archive:      get(sc, "ARCHIVE", "", durationUpTo(maxArchive)),
+		MaxArchive:   get(sc, "MAX_ARCHIVE", "", sizeUpTo(maxSize, "")),
+		Secrets: message.Secrets{
+			Headers: sc.secretNames("SECRET_HEADERS", defaultSecretHeaders, parseHeaderNames),
+			Params:  sc.secretNames("SECRET_PARAMS", defaultSecretParams, parseParamNames),
+		},
+		DedupWindow: get(sc, "DEDUP_WINDOW", "5m", durationUpTo(maxDuration)),
+		Throttle:    s.Retry.Policy.Throttle,
 	}
 	if s.Limits.Archive == 0 {
 		s.Limits.MaxArchive = 0
 	} else if s.Limits.MaxArchive == 0 {
 		sc.fail("MAX_ARCHIVE", "is required with %s: give the size that the archive may take in Redis, such as 1GiB", sc.variable("ARCHIVE"))
+	}
+	for key, size := range map[string]int64{"MAX_STORED": s.Limits.MaxStored, "MAX_ARCHIVE": s.Limits.MaxArchive} {
+		if size > 0 && size < 1<<10 {
+			sc.fail(key, "is in bytes, and leaves no space for a message: give a unit, such as 512MiB")
+		}
 	}
 	s.storeFirstIf(s.Limits.Archive > 0, sc.variable("ARCHIVE"))
 }

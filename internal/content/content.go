@@ -4,16 +4,12 @@ package content
 
 import (
 	"bytes"
-	"compress/gzip"
-	"compress/zlib"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
+	"net/url"
 	"strings"
-	"time"
 	"unsafe"
 
 	"github.com/tidwall/gjson"
@@ -37,10 +33,12 @@ const maxDepth = 10_000
 type Content struct {
 	m *message.Message
 
-	payload    string // the inflated body, or the Message of an SNS envelope
-	inflated   budget.Hold
-	snsType    string // empty unless the body is an SNS envelope
-	attributes gjson.Result
+	payload           string // the inflated body, the Message of an SNS envelope, or a form's payload field
+	illegible         string // why there is no payload, if so
+	form              string // the body, if it is a form
+	inflated, decoded budget.Hold
+	snsType           string // empty unless the body is an SNS envelope
+	attributes        gjson.Result
 
 	// These are worked out when first asked for.
 	parsed bool
@@ -57,13 +55,58 @@ func (c *Content) Open(ctx context.Context, m *message.Message, memory *budget.A
 	if strings.Contains(c.payload, `TopicArn"`) && !IsRawSNS(m) {
 		c.openEnvelope()
 	}
+	if err == nil && c.isForm() {
+		c.form, c.payload = c.payload, ""
+		c.decoded, err = awaitCopy(ctx, memory, int64(len(c.form)))
+	}
+	if err == nil && c.form != "" {
+		c.payload = paramOf(c.form, "payload") // where GitHub and Slack put their JSON
+	}
 	return err
 }
 
 // Close gives back the memory that Open took.
 func (c *Content) Close() {
 	c.inflated.Release()
+	c.decoded.Release()
 	*c = Content{}
+}
+
+// isForm looks at the body too, since curl calls any body a form.
+func (c *Content) isForm() bool {
+	start := strings.TrimSpace(c.payload)
+	if start == "" || start[0] == '{' || start[0] == '[' || c.snsType != "" {
+		return false
+	}
+	mediaType, _, _ := bytes.Cut(c.m.Header.Get("Content-Type"), []byte(";"))
+	return message.SameName(bytes.TrimSpace(mediaType), "application/x-www-form-urlencoded")
+}
+
+// paramOf returns the first value of a name in a form or a query. Unlike
+// url.ParseQuery it decodes no other.
+func paramOf(encoded, wanted string) string {
+	for pair := range strings.SplitSeq(encoded, "&") {
+		name, value, _ := strings.Cut(pair, "=")
+		if decoded, _ := url.QueryUnescape(name); decoded == wanted {
+			value, _ = url.QueryUnescape(value)
+			return value
+		}
+	}
+	return ""
+}
+
+// whyNoObject says why the payload cannot be read as a JSON object.
+func (c *Content) whyNoObject() string {
+	switch {
+	case c.illegible != "":
+		return c.illegible
+	case c.form != "":
+		return "the body is a form with no JSON object in its payload field"
+	case c.document().Exists():
+		return "the body is JSON, but no object"
+	default:
+		return "the body is not JSON, or is nested over 10,000 deep"
+	}
 }
 
 // document returns the body, or the Message of an SNS envelope. The result does not
@@ -112,6 +155,11 @@ func (c *Content) bodyDigest() string {
 // BodyJSON reads the body exactly as it was sent. The result does not exist unless that is JSON.
 func BodyJSON(m *message.Message) gjson.Result { return parseJSON(view(m.Body)) }
 
+// FromSNS reports whether m says that SNS sent it.
+func FromSNS(m *message.Message) bool {
+	return len(m.Header.Get("X-Amz-Sns-Message-Type")) > 0 || IsRawSNS(m)
+}
+
 // IsRawSNS reports whether m says that it is SNS's raw delivery, whose body is
 // the publisher's own whatever it looks like.
 func IsRawSNS(m *message.Message) bool {
@@ -137,66 +185,3 @@ func parseJSON(text string) gjson.Result {
 
 // view returns a string that shares b, and so is good only until b is reused.
 func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
-
-const (
-	// maxInflated bounds the copy through which a compressed body is read.
-	maxInflated = 8 << 20
-	// memoryPatience is how long that copy waits for others to be done with theirs.
-	memoryPatience = 3 * time.Second
-)
-
-// inflate returns the body without its Content-Encoding, or nothing if that is
-// damaged or holds more than maxInflated.
-//
-// It guesses the size, and starts again with more if that was too little. A copy
-// that grew in place could wait for memory that other half-grown ones hold.
-func (c *Content) inflate(ctx context.Context, memory *budget.Account) ([]byte, error) {
-	encoding := c.m.Header.Get("Content-Encoding")
-	isGzip := message.SameName(encoding, "gzip") || message.SameName(encoding, "x-gzip")
-	if !isGzip && !message.SameName(encoding, "deflate") {
-		return c.m.Body, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, memoryPatience)
-	defer cancel()
-	for guess := 16 * int64(len(c.m.Body)+1); ; guess *= 16 {
-		size := min(guess, maxInflated) + 1 // the spare byte shows that there is more
-		var err error
-		c.inflated, err = memory.Await(ctx, size, size)
-		if err != nil {
-			return nil, err
-		}
-		body, err := decompress(c.inflated.Buffer()[:size], c.m.Body, isGzip)
-		if err == nil {
-			return body, nil
-		}
-		c.inflated.Release()
-		if !errors.Is(err, io.ErrShortBuffer) || guess >= maxInflated {
-			return nil, nil
-		}
-	}
-}
-
-// decompress fails with [io.ErrShortBuffer] if the result fills the buffer.
-func decompress(buffer, compressed []byte, isGzip bool) ([]byte, error) {
-	var r io.Reader
-	var err error
-	if isGzip {
-		r, err = gzip.NewReader(bytes.NewReader(compressed))
-	} else {
-		r, err = zlib.NewReader(bytes.NewReader(compressed))
-	}
-	filled := 0
-	for err == nil && filled < len(buffer) {
-		var n int
-		n, err = r.Read(buffer[filled:])
-		filled += n
-	}
-	switch {
-	case filled == len(buffer):
-		return nil, io.ErrShortBuffer
-	case errors.Is(err, io.EOF):
-		return buffer[:filled], nil
-	default:
-		return nil, err
-	}
-}

@@ -38,7 +38,7 @@ func (e example) check(t *testing.T, p *content.Filter, read func(input string) 
 	t.Helper()
 	for want, inputs := range map[bool][]string{true: e.pass, false: e.stop} {
 		for _, input := range inputs {
-			if got := p.Match(read(input)); got != want {
+			if got, _ := p.Match(read(input)); got != want {
 				t.Errorf("%s on %.80s: %t", e.policy, input, got)
 			}
 		}
@@ -149,7 +149,7 @@ func TestWildcardAgreesWithRegexp(t *testing.T) {
 	for range 2000 {
 		pattern, text := word("ab*"), word("ab")
 		want := regexp.MustCompile("^" + strings.ReplaceAll(pattern, "*", ".*") + "$").MatchString(text)
-		if got := parse(t, `{"k":[{"wildcard":"`+pattern+`"}]}`, content.Body).Match(contentOf("", `{"k":"`+text+`"}`)); got != want {
+		if got, _ := parse(t, `{"k":[{"wildcard":"`+pattern+`"}]}`, content.Body).Match(contentOf("", `{"k":"`+text+`"}`)); got != want {
 			t.Errorf("%q on %q: %t", pattern, text, got)
 		}
 	}
@@ -209,7 +209,7 @@ func TestRules(t *testing.T) {
 	}
 	for body, want := range map[string]found{
 		`{"kind":"order","customer":"c","id":1}`:           {message.Queued, "c", "1", false},
-		`{"kind":"other","customer":"c","id":1}`:           {message.Filtered, "c", "1", false},
+		`{"kind":"other","customer":"c","id":1}`:           {message.Filtered, "c", "", false},
 		`{"kind":"order","customer":"c"}`:                  {message.Queued, "c", "", true},
 		`{"kind":"order"}`:                                 {fate: message.Dead},
 		envelopeOf("SubscriptionConfirmation", "hi", "{}"): {fate: message.Queued},
@@ -227,7 +227,12 @@ func FuzzMatch(f *testing.F) {
 	f.Add(`{"a":{"b":[1,{"exists":false}]},"$or":[{"c.d":[{"wildcard":"*"}]}]}`, `{"a":[[{"b":[true,null,-1e3]}],"]"],"c":{"d":""}}`)
 	f.Fuzz(func(t *testing.T, policy, body string) {
 		p, err := content.ParseFilter(policy, content.Body)
-		if err == nil && p.Match(contentOf("", body)) != p.Match(contentOf("", " "+body+"\n")) && !strings.HasPrefix(body, "\ufeff") {
+		if err != nil {
+			return
+		}
+		bare, _ := p.Match(contentOf("", body))
+		padded, _ := p.Match(contentOf("", " "+body+"\n"))
+		if bare != padded && !strings.HasPrefix(body, "\ufeff") {
 			t.Error("space around the body changed the verdict")
 		}
 	})

@@ -3,8 +3,10 @@ package content
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -19,7 +21,7 @@ const maxKeyValue = 1 << 10
 // A Key says where to find a message's group or its id for deduplication. The
 // zero Key is off, and finds nothing.
 type Key struct {
-	sources []source
+	choices [][]source // the first whose sources are all present wins
 }
 
 type source struct {
@@ -32,6 +34,8 @@ type sourceKind string
 const (
 	fromHeader sourceKind = "header:"
 	fromJSON   sourceKind = "json:"
+	fromForm   sourceKind = "form:"
+	fromQuery  sourceKind = "query:"
 	fromAll    sourceKind = "all"
 	fromBody   sourceKind = "body"
 )
@@ -39,8 +43,18 @@ const (
 // jsonPath spots JSONPath and jq, which gjson would accept and never find.
 var jsonPath = regexp.MustCompile(`^\$[.\[]|^\.[^.]|\w\[\d+\]`)
 
+// nextSource spots a + that joins two sources, as opposed to one within a name.
+var nextSource = regexp.MustCompile(`(?i)^\+\s*((header|json|form|query)\s*:|(body|all)?\s*($|\+))`)
+
+// sharedHeaders tell pushes' kinds apart, and never single pushes.
+var sharedHeaders = []string{
+	"Host", "User-Agent", "Content-Type", "Accept", "X-Forwarded-For", "X-GitHub-Event", "X-GitHub-Hook-ID", "X-Gitlab-Event", "X-Shopify-Topic",
+	"X-Amz-Sns-Message-Type", "X-Amz-Sns-Topic-Arn", "X-Amz-Sns-Subscription-Arn", "Ce-Type", "Ce-Source",
+}
+
 // ParseGroupKey reads GROUP_BY: a comma-separated list of header:NAME,
-// json:PATH and all. Empty text and "off" give the zero Key.
+// json:PATH, form:NAME, query:NAME and all, or several of them joined by +.
+// Empty text and "off" give the zero Key.
 func ParseGroupKey(text string) (Key, error) { return parseKey(text, fromAll) }
 
 // ParseDedupKey reads DEDUP_BY, which has body where GROUP_BY has all: one id
@@ -53,20 +67,29 @@ func parseKey(text string, fallback sourceKind) (Key, error) {
 	if text == "" || strings.EqualFold(text, "off") {
 		return Key{}, nil
 	}
-	items, balanced := splitList(text)
+	items, balanced := splitOutsidePaths(text, func(rest string) bool { return rest[0] == ',' })
 	if !balanced {
 		return Key{}, fmt.Errorf("%q has an unmatched bracket, quote or backslash", text)
 	}
 	var k Key
 	for i, item := range items {
-		s, err := parseSource(strings.TrimSpace(item), fallback)
-		if err != nil {
-			return Key{}, err
+		var sources []source
+		parts, _ := splitOutsidePaths(item, nextSource.MatchString)
+		for _, part := range parts {
+			s, err := parseSource(strings.TrimSpace(part), fallback)
+			if err != nil {
+				return Key{}, err
+			}
+			sources = append(sources, s)
 		}
-		if s.kind == fallback && i < len(items)-1 {
+		switch only := sources[0]; {
+		case len(sources) > 1:
+		case only.kind == fallback && i < len(items)-1:
 			return Key{}, fmt.Errorf("%s must come last: every message has it, so what follows is never used", fallback)
+		case fallback == fromBody && only.kind == fromHeader && message.AmongNames([]byte(only.argument), sharedHeaders):
+			return Key{}, errors.New("many different pushes have the same value in that header, and all but the first would be dropped: name an event's id")
 		}
-		k.sources = append(k.sources, s)
+		k.choices = append(k.choices, sources)
 	}
 	return k, nil
 }
@@ -78,18 +101,20 @@ func parseSource(item string, fallback sourceKind) (source, error) {
 	kind, argument, _ := strings.Cut(item, ":")
 	s := source{sourceKind(strings.ToLower(strings.TrimSpace(kind)) + ":"), strings.TrimSpace(argument)}
 	switch {
-	case s.argument == "", s.kind != fromHeader && s.kind != fromJSON:
-		return s, fmt.Errorf("%q is not header:NAME, json:PATH or %s", item, fallback)
+	case s.argument == "", !slices.Contains([]sourceKind{fromHeader, fromJSON, fromForm, fromQuery}, s.kind):
+		return s, fmt.Errorf("%q is not header:NAME, json:PATH, form:NAME, query:NAME or %s", item, fallback)
 	case s.kind == fromHeader && !message.IsHeaderName(s.argument):
 		return s, fmt.Errorf("%q is not a header name", s.argument)
+	case s.kind == fromHeader && message.IsReserved([]byte(s.argument)):
+		return s, errors.New("no push has that header: Doorstep removes it on arrival")
 	case s.kind == fromJSON && jsonPath.MatchString(s.argument):
 		return s, fmt.Errorf("%q is not a gjson path: those look like items.0.id", s.argument)
 	}
 	return s, nil
 }
 
-// splitList cuts text at the commas that are not part of a gjson path.
-func splitList(text string) (items []string, balanced bool) {
+// splitOutsidePaths cuts text at the separators that are not part of a gjson path.
+func splitOutsidePaths(text string, startsWithSeparator func(rest string) bool) (items []string, balanced bool) {
 	start, depth, quoted, escaped := 0, 0, false, false
 	for i, c := range text {
 		switch {
@@ -104,7 +129,7 @@ func splitList(text string) (items []string, balanced bool) {
 			depth++
 		case c == ')', c == ']', c == '}':
 			depth--
-		case c == ',' && depth == 0:
+		case depth == 0 && startsWithSeparator(text[i:]):
 			items, start = append(items, text[start:i]), i+1
 		}
 	}
@@ -112,23 +137,30 @@ func splitList(text string) (items []string, balanced bool) {
 }
 
 // IsZero reports whether k is off.
-func (k Key) IsZero() bool { return len(k.sources) == 0 }
+func (k Key) IsZero() bool { return len(k.choices) == 0 }
+
+// Equal reports whether two keys find the same in every message.
+func (k Key) Equal(other Key) bool { return k.String() == other.String() }
 
 // String returns text that parses back to k. It is empty if k is off.
 func (k Key) String() string {
-	items := make([]string, len(k.sources))
-	for i, s := range k.sources {
-		items[i] = string(s.kind) + s.argument
+	var items []string
+	for _, sources := range k.choices {
+		var parts []string
+		for _, s := range sources {
+			parts = append(parts, string(s.kind)+s.argument)
+		}
+		items = append(items, strings.Join(parts, "+"))
 	}
 	return strings.Join(items, ",")
 }
 
-// Find returns the first of k's sources that is present and neither null nor
+// Find returns the first of k's choices that is present and neither null nor
 // empty, or else "". The value outlives the message and is safe in a header: one
 // that is over 1 KiB or holds a control character is replaced by its digest.
 func (k Key) Find(c *Content) string {
-	for _, s := range k.sources {
-		found := s.find(c)
+	for _, sources := range k.choices {
+		found := findAll(sources, c)
 		if len(found) > maxKeyValue || strings.ContainsFunc(found, unicode.IsControl) {
 			sum := sha256.Sum256([]byte(found))
 			return digestText(sum[:])
@@ -140,12 +172,34 @@ func (k Key) Find(c *Content) string {
 	return ""
 }
 
+// joinEscapes keeps "a+b" joined with "c" apart from "a" joined with "b+c".
+var joinEscapes = strings.NewReplacer(`\`, `\\`, `+`, `\+`)
+
+func findAll(sources []source, c *Content) string {
+	if len(sources) == 1 {
+		return sources[0].find(c)
+	}
+	parts := make([]string, len(sources))
+	for i, s := range sources {
+		parts[i] = joinEscapes.Replace(s.find(c))
+		if parts[i] == "" {
+			return ""
+		}
+	}
+	return strings.Join(parts, "+")
+}
+
 func (s source) find(c *Content) string {
 	switch s.kind {
 	case fromHeader:
 		return view(c.m.Header.Get(s.argument))
 	case fromJSON:
 		return jsonText(c.document().Get(s.argument))
+	case fromForm:
+		return paramOf(c.form, s.argument)
+	case fromQuery:
+		_, query, _ := strings.Cut(view(c.m.Target), "?")
+		return paramOf(query, s.argument)
 	case fromBody:
 		return c.bodyDigest()
 	default:

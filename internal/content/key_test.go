@@ -30,8 +30,8 @@ func TestKeysParseBackFromTheirText(t *testing.T) {
 
 func TestBadKeysNameTheCause(t *testing.T) {
 	for text, want := range map[string]string{
-		"id":               "is not header:NAME, json:PATH or all",
-		"body":             "is not header:NAME, json:PATH or all",
+		"id":               "is not header:NAME, json:PATH, form:NAME, query:NAME or all",
+		"body":             "is not header:NAME, json:PATH, form:NAME, query:NAME or all",
 		"json:":            "is not header:NAME",
 		"json:a,,json:b":   "is not header:NAME",
 		"header:X Id":      "not a header name",

@@ -1,6 +1,10 @@
 package content
 
-import "doorstep/internal/message"
+import (
+	"strings"
+
+	"doorstep/internal/message"
+)
 
 // Rules are what a subscription reads from a message's content. The zero Rules
 // read nothing.
@@ -14,28 +18,34 @@ func (r *Rules) IsZero() bool { return r.Filter == nil && r.GroupBy.IsZero() && 
 
 // A Reading is what [Rules] found. It shares no bytes with the message.
 type Reading struct {
-	Verdict       message.Verdict // Queued, Filtered, or Dead for want of a group
+	Verdict       message.Verdict // Queued, Filtered, or Dead if it is unreadable or lacks a group
 	Group         string
-	DedupKey      string
+	DedupKey      string // only if Queued: no other fate may make a later push a duplicate
 	LacksDedupKey bool
 }
 
-// Apply finds the keys even of a message that is filtered out, because the
-// archive keeps it. SNS's confirmations pass, and have no keys.
+// Apply finds the group even of a message that is filtered out, because the archive
+// keeps it. SNS's confirmations pass, and have no keys.
 func (r *Rules) Apply(c *Content) Reading {
 	reading := Reading{Verdict: message.Verdict{Fate: message.Queued}}
 	if r.IsZero() || c.snsType == SNSSubscriptionConfirmation || c.snsType == SNSUnsubscribeConfirmation {
 		return reading
 	}
 	reading.Group = r.GroupBy.Find(c)
-	reading.DedupKey = r.DedupBy.Find(c)
+	matches, unreadable := true, ""
+	if r.Filter != nil {
+		matches, unreadable = r.Filter.Match(c)
+	}
 	switch {
-	case r.Filter != nil && !r.Filter.Match(c):
+	case unreadable != "":
+		reading.Verdict = message.Failure{Reason: message.Unreadable, Error: "FILTER cannot read it: " + unreadable}.Verdict()
+	case !matches:
 		reading.Verdict.Fate = message.Filtered
 	case reading.Group == "" && !r.GroupBy.IsZero():
-		reading.Verdict = message.Failure{Reason: message.Unkeyed, Error: "no " + r.GroupBy.String()}.Verdict()
-	case reading.DedupKey == "" && !r.DedupBy.IsZero():
-		reading.LacksDedupKey = true
+		reading.Verdict = message.Failure{Reason: message.Unkeyed, Error: strings.TrimSuffix("no "+r.GroupBy.String()+": "+c.illegible, ": ")}.Verdict()
+	case !r.DedupBy.IsZero():
+		reading.DedupKey = r.DedupBy.Find(c)
+		reading.LacksDedupKey = reading.DedupKey == ""
 	}
 	return reading
 }

@@ -293,8 +293,8 @@ func testChallenges(t *testing.T, settings testkit.Settings) {
 		t.Errorf("the challenge is %q, and the dead letters %v", got, f.settled())
 	}
 	wantAnswer(t, "credentials", s.Push("/", "", sns, login), 200, "")
-	wantAnswer(t, "wrong credentials", s.Push("/", "", sns, "Authorization: Basic YmFk"), 202, `"dead"`)
-	wantAnswer(t, "a 401 that is no challenge", s.Push("/", "bare", sns), 202, `"dead"`)
+	wantAnswer(t, "wrong credentials", s.Push("/", "", sns, "Authorization: Basic YmFk"), 200, `"dead"`)
+	wantAnswer(t, "a 401 that is no challenge", s.Push("/", "bare", sns), 200, `"dead"`)
 
 	f.app.Stop()
 	for range 2 { // the first finds the app down, and the second knows it

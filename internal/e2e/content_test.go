@@ -41,7 +41,7 @@ func TestAFilterInDirectMode(t *testing.T) {
 			wantAnswer(t, strconv.Quote(c.body), reply, 201, "")
 			wanted = append(wanted, c.body)
 		} else {
-			wantAnswer(t, strconv.Quote(c.body), reply, 202, `"filtered"`)
+			wantAnswer(t, strconv.Quote(c.body), reply, 200, `"filtered"`)
 		}
 	}
 	for _, call := range f.app.Calls() {
@@ -52,7 +52,7 @@ func TestAFilterInDirectMode(t *testing.T) {
 	}
 	s.WaitMetric(2, "doorstep_dropped_total", `cause="filtered"`)
 	f.redis.Kill()
-	wantAnswer(t, "without Redis", s.Push("/", "{}"), 202, `"filtered"`)
+	wantAnswer(t, "without Redis", s.Push("/", "{}"), 200, `"filtered"`)
 }
 
 func TestAFanOutStoresEveryCopyOrNone(t *testing.T) {
@@ -107,8 +107,8 @@ func TestKeysStayText(t *testing.T) {
 	}
 
 	delivered := f.app.Count()
-	wantAnswer(t, "a repeat", s.Push("/", `{"key":"a"}`, "X-Id: 0"), 202, `"duplicate"`)
-	wantAnswer(t, "no group key", s.Push("/", `{"key":null}`, "X-Id: new"), 202, `"dead"`)
+	wantAnswer(t, "a repeat", s.Push("/", `{"key":"a"}`, "X-Id: 0"), 200, `"duplicate"`)
+	wantAnswer(t, "no group key", s.Push("/", `{"key":null}`, "X-Id: new"), 200, `"dead"`)
 	if letters := f.settled(); len(letters) != 1 || letters[0].Values["reason"] != "unkeyed" || f.app.Count() != delivered {
 		t.Errorf("%d more calls, and the dead letters %v", f.app.Count()-delivered, letters)
 	}

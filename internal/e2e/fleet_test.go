@@ -53,7 +53,7 @@ func (f *fleet) start(own ...testkit.Settings) *testkit.Sidecar {
 func (f *fleet) queue(s *testkit.Sidecar, body string, headers ...string) string {
 	f.t.Helper()
 	reply := s.Push("/", body, headers...)
-	if reply.Status != 202 || reply.State != "queued" {
+	if reply.Status != 200 || reply.State != "queued" {
 		f.t.Fatalf("pushing %q: %+v", body, reply)
 	}
 	return reply.ID

@@ -154,7 +154,7 @@ func TestConcurrentPushesKeepTheirOwnBytes(t *testing.T) {
 					for n := sender * each; n < (sender+1)*each; n++ {
 						target := fmt.Sprint("/", n)
 						reply, err := s.Send("POST", target, bodyOf(n), "X-N: "+target)
-						if err != nil || reply.Status != 202 && reply.Body != target {
+						if err != nil || reply.State == "" && reply.Body != target {
 							t.Errorf("%s: %+v, %v", target, reply, err)
 						}
 					}
@@ -206,7 +206,7 @@ func TestASpareAnswerAcknowledgesNothing(t *testing.T) {
 	close(answered)
 	testkit.Receive(t, "the spare answer", spoken)
 	f.app.Handle(testkit.Status(400))
-	wantAnswer(t, "the next", s.Push("/", "x"), 202, `"dead"`)
+	wantAnswer(t, "the next", s.Push("/", "x"), 200, `"dead"`)
 }
 
 func TestUnusualButValidPushes(t *testing.T) {
@@ -311,7 +311,7 @@ func TestAppsOnASocketAndUnderTLS(t *testing.T) {
 			wantAnswer(t, target, s.Push(target, strings.Repeat("x", size)), 200, fmt.Sprint(target, " ", size))
 		}
 	}
-	wantAnswer(t, "an app that is not trusted", s.Push("/stranger", "x"), 202, `"queued"`)
+	wantAnswer(t, "an app that is not trusted", s.Push("/stranger", "x"), 200, `"queued"`)
 	if line := s.WaitLog("the app cannot be reached"); line["subscription"] != "stranger" || !strings.Contains(line["error"], "certificate") {
 		t.Errorf("logged %v", line)
 	}

@@ -86,7 +86,7 @@ func TestAFullSubscriptionStillPassesHealthyPushes(t *testing.T) {
 	t.Parallel()
 	_, s := patientSidecar(t, statusesInBody, testkit.Settings{"MAX_STORED": "1MiB", "MAX_BODY": "1MiB"})
 	padding := strings.Repeat(" ", 600<<10)
-	wantAnswer(t, "the first failure", s.Push("/", "400"+padding), 202, `"dead"`)
+	wantAnswer(t, "the first failure", s.Push("/", "400"+padding), 200, `"dead"`)
 	wantAnswer(t, "the second", s.Push("/", "400"+padding), 503, "MAX_STORED")
 	wantAnswer(t, "a success", s.Push("/", "200"+padding), 200, "from the app")
 }

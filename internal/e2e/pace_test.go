@@ -32,7 +32,7 @@ func TestConcurrentDuplicatesAreDeliveredOnce(t *testing.T) {
 	close(slow)
 
 	slices.Sort(states)
-	want := append(slices.Repeat([]string{"202duplicate<nil>"}, 4), "202queued<nil>")
+	want := append(slices.Repeat([]string{"200duplicate<nil>"}, 4), "200queued<nil>")
 	if f.settled(); !slices.Equal(states, want) || f.app.Count() != 2 {
 		t.Errorf("answers %q, and %d calls for two ids", states, f.app.Count())
 	}
@@ -238,7 +238,7 @@ func TestPushesAndTheBacklogShareABusyApp(t *testing.T) {
 					t.Error(err)
 					return
 				}
-				if reply.Status == 200 {
+				if reply.OK() && reply.State == "" {
 					direct.Add(1)
 				}
 			}

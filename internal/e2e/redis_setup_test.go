@@ -140,7 +140,7 @@ func useEveryCommand(t *testing.T, f *fleet) {
 // No run reaches every branch of the scripts, so this reads them.
 func TestTheDocumentedACLUserHasOnlyWhatIsUsed(t *testing.T) {
 	t.Parallel()
-	used := strings.Fields("+eval +evalsha +multi +exec +wait +info +scan +hgetall +hexists +xrevrange") // by Go alone
+	used := strings.Fields("+eval +evalsha +multi +exec +wait +info +scan +hgetall +hexists +xrevrange +config|get") // by Go alone
 	scripts, _ := filepath.Glob("../../internal/store/lua/*.lua")
 	call := regexp.MustCompile(`(?:call|variadic)\('([A-Z]+)'`)
 	for _, path := range scripts {
@@ -169,6 +169,8 @@ func TestEachDurabilityRefusesWhatIsUnsafeForIt(t *testing.T) {
 		mend       func(*testkit.Redis)
 	}{
 		{"auto", "--appendonly no", "set appendonly yes", set("appendonly", "yes")},
+		{"auto", "--appendfsync no", "set appendfsync always", set("appendfsync", "always")},
+		{"none", "--maxmemory-policy allkeys-random", "set maxmemory-policy noeviction", set("maxmemory-policy", "volatile-lru")},
 		{"local", "--maxmemory-policy allkeys-lru", "set maxmemory-policy noeviction", set("maxmemory-policy", "noeviction")},
 		{"replica", "", "bring a replica back", func(r *testkit.Redis) { r.StartReplica() }},
 		{"fsync", "--appendonly no --appendfsync always", "set appendonly yes", set("appendonly", "yes")},
@@ -198,7 +200,7 @@ func TestEachDurabilityRefusesWhatIsUnsafeForIt(t *testing.T) {
 	}
 	t.Run("none", func(t *testing.T) {
 		t.Parallel()
-		f := fleetOn(t, testkit.StartRedis(t, "--appendonly", "no", "--maxmemory-policy", "allkeys-lru"), nil)
+		f := fleetOn(t, testkit.StartRedis(t, "--appendonly", "no"), nil)
 		f.storesAndDelivers(f.start(testkit.Settings{"DURABILITY": "none", "MODE": "store"}))
 	})
 }

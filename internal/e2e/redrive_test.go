@@ -99,8 +99,8 @@ func TestOnlyTheSendersRepeatIsADuplicate(t *testing.T) {
 	f.queue(s, "X", headers...)
 	f.awaitLetters(1)
 	f.app.Handle(nil)
+	f.queue(s, "X", headers...) // the first has died, so the sender's redelivery counts
 	f.operate("dlq", "redrive")
-	f.operate("replay", "--from", "1h")
 	f.operate("replay", "--from", "1h")
 	if reply := s.Push("/", "X", headers...); reply.State != "duplicate" {
 		t.Errorf("the repeat was answered %+v", reply)
@@ -111,12 +111,13 @@ func TestOnlyTheSendersRepeatIsADuplicate(t *testing.T) {
 	var origins []string
 	for _, call := range calls {
 		origins = append(origins, call.Header.Get("Doorstep-Origin"))
-		if lines := slices.DeleteFunc(call.Lines, func(l string) bool { return strings.HasPrefix(l, "Doorstep-Origin") }); !slices.Equal(lines, calls[0].Lines) {
-			t.Errorf("the first call had %q, and a later one %q", calls[0].Lines, lines)
+		first := calls[slices.IndexFunc(calls, func(c testkit.Call) bool { return c.ID() == call.ID() })]
+		if lines := slices.DeleteFunc(call.Lines, func(l string) bool { return strings.HasPrefix(l, "Doorstep-Origin") }); !slices.Equal(lines, first.Lines) {
+			t.Errorf("the first call had %q, and a later one %q", first.Lines, lines)
 		}
 	}
 	archived := f.redis.Client.XLen(t.Context(), f.key("archive")).Val()
-	if !slices.Equal(origins, []string{"", "redrive", "replay", "replay"}) || archived != 1 {
+	if !slices.Equal(origins, []string{"", "", "redrive", "replay", "replay"}) || archived != 2 {
 		t.Errorf("origins %q, with %d archived", origins, archived)
 	}
 }

@@ -68,8 +68,8 @@ func TestALateDeliveryIsSignedAgain(t *testing.T) {
 func TestMessagesStoredBeforeVerifyWasSet(t *testing.T) {
 	t.Parallel()
 	f, s := patientSidecar(t, stripeApp)
-	wantAnswer(t, "a stale signature", s.Push("/", "event", agedSignature("event")), 202, `"dead"`)
-	wantAnswer(t, "a forgery", s.Push("/", "forged", agedSignature("event")), 202, `"dead"`)
+	wantAnswer(t, "a stale signature", s.Push("/", "event", agedSignature("event")), 200, `"dead"`)
+	wantAnswer(t, "a forgery", s.Push("/", "forged", agedSignature("event")), 200, `"dead"`)
 	s.Push("/", "expired", "Stripe-Signature: "+stripeSignature(time.Now().Add(-time.Hour), "expired"))
 	s.WaitLog("VERIFY") // the remedy
 	s.Stop()

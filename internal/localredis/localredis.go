@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"sync"
 	"syscall"
@@ -21,7 +20,9 @@ import (
 )
 
 const (
-	socketName   = "redis.sock"
+	socketName = "redis.sock"
+	// A server starts under loadingName, so that nothing writes to it before its data is sound.
+	loadingName  = "load.sock"
 	restartDelay = 500 * time.Millisecond
 )
 
@@ -53,17 +54,23 @@ func Start(dir string, log zerolog.Logger) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	first, err := launch(program, socket)
-	if err != nil {
-		return nil, errors.Join(err, release(folder))
-	}
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Server{program: program, socket: socket, log: log, stop: stop}
+	started := make(chan error, 1)
 	s.supervising.Go(func() {
-		if err := errors.Join(s.supervise(ctx, first), release(folder)); err != nil {
-			log.Error().Err(err).Msg("the private Redis did not stop cleanly")
+		s.supervise(ctx, started)
+		if err := release(folder); err != nil {
+			log.Error().Err(err).Msg("could not unlock DOORSTEP_DATA_DIR")
 		}
 	})
+	select {
+	case err = <-started:
+	case <-time.After(patience): // it is loading a large data set, and is left to finish
+	}
+	if err != nil {
+		s.Stop()
+		return nil, err
+	}
 	return s, nil
 }
 
@@ -92,36 +99,53 @@ func URL(dir string) (string, error) {
 	return socketURL(socket), conn.Close()
 }
 
-// supervise keeps a server running until ctx ends.
-func (s *Server) supervise(ctx context.Context, p *process) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return p.end()
-		case <-p.exited:
-			s.log.Error().Err(p.failure()).Msg("restarting the private Redis")
+// supervise keeps a server running until ctx ends. It sends the outcome of the first start.
+func (s *Server) supervise(ctx context.Context, started chan<- error) {
+	p, err := s.load(ctx)
+	started <- err
+	for logged := ""; ; {
+		if err == nil {
+			err = p.run(ctx)
+			_ = os.Remove(s.socket) // a socket that is left refuses connections
+			logged = ""
 		}
-		for p = nil; p == nil; {
-			if !wait.Sleep(ctx, restartDelay) {
-				return nil
-			}
-			var err error
-			p, err = launch(s.program, s.socket)
-			if err != nil {
-				s.log.Error().Err(err).Msg("could not restart the private Redis")
-			}
+		if !wait.Sleep(ctx, restartDelay) {
+			return
 		}
+		if err.Error() != logged {
+			logged = err.Error()
+			s.log.Error().Err(err).Msg("restarting the private Redis")
+		}
+		p, err = s.load(ctx)
 	}
 }
 
-// Program returns the path of the server that [Start] would run.
-func Program() (string, error) {
-	for _, name := range []string{"redis-server", "valkey-server"} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path, nil
-		}
+// load returns a server that has loaded its data and listens on the socket.
+//
+// Redis cuts a torn file back to its last whole command. If that leaves a MULTI open,
+// the half transaction would be completed by the next writes, and take effect at a
+// later load. So a server that has cut its file is started again, until it cuts no more.
+func (s *Server) load(ctx context.Context) (*process, error) {
+	dir := filepath.Dir(s.socket)
+	if err := CheckDisk(dir); err != nil {
+		return nil, err
 	}
-	return "", errors.New("neither redis-server nor valkey-server is on PATH: install one (`apt-get install redis-server` or `brew install redis`), or set DOORSTEP_REDIS_URL")
+	for {
+		p, err := launch(ctx, s.program, dir)
+		if err != nil {
+			return nil, err
+		}
+		if p.hasCutItsFile() {
+			s.log.Warn().Msg("the private Redis has dropped a write that was cut short, and never acknowledged")
+			p.end()
+			continue
+		}
+		if err := os.Rename(filepath.Join(dir, loadingName), s.socket); err != nil {
+			p.end()
+			return nil, err
+		}
+		return p, nil
+	}
 }
 
 func socketPath(dir string) (string, error) {

@@ -2,6 +2,7 @@ package localredis
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -37,10 +38,8 @@ type process struct {
 	exited  chan struct{}
 }
 
-// launch starts a server and waits until it answers. One that is still loading
-// a large data set after some seconds is left to finish.
-func launch(program, socket string) (*process, error) {
-	dir := filepath.Dir(socket)
+// launch starts a server in dir, and waits until it answers under loadingName.
+func launch(ctx context.Context, program, dir string) (*process, error) {
 	p := &process{logPath: filepath.Join(dir, logName), exited: make(chan struct{})}
 	output, err := claimLog(p.logPath)
 	if err != nil {
@@ -49,7 +48,7 @@ func launch(program, socket string) (*process, error) {
 	defer output.Close()
 
 	p.cmd = exec.Command("/bin/sh", "-c", tether, "sh", program,
-		"--port", "0", "--unixsocket", socketName, "--unixsocketperm", "700",
+		"--port", "0", "--unixsocket", loadingName, "--unixsocketperm", "700",
 		"--appendonly", "yes", "--appendfsync", "always", "--save", "", "--loglevel", "warning")
 	p.cmd.Dir = dir
 	p.cmd.Env = append(os.Environ(), "LC_ALL=C") // Redis 7.2 exits if the locale is not installed
@@ -67,14 +66,28 @@ func launch(program, socket string) (*process, error) {
 		close(p.exited)
 	}()
 
-	for deadline := time.Now().Add(patience); !answers(socket) && time.Now().Before(deadline); {
+	for !answers(filepath.Join(dir, loadingName)) {
 		select {
+		case <-ctx.Done():
+			p.end()
+			return nil, ctx.Err()
 		case <-p.exited:
 			return nil, p.failure()
 		case <-time.After(poll):
 		}
 	}
 	return p, nil
+}
+
+// run waits until the server dies, or ends it with ctx. It says which.
+func (p *process) run(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		p.end()
+		return ctx.Err()
+	case <-p.exited:
+		return p.failure()
+	}
 }
 
 // claimLog opens the file for a server's output, empty and locked. The server
@@ -109,22 +122,26 @@ func answers(socket string) bool {
 
 // end asks the server to stop, and kills it if it will not. Every write that it
 // acknowledged is on disk either way.
-func (p *process) end() error {
+func (p *process) end() {
 	_ = p.tether.Close() // closed already if the server has just died
 	select {
 	case <-p.exited:
-		return nil
 	case <-time.After(patience):
-		err := p.cmd.Process.Kill()
+		_ = p.cmd.Process.Kill() // fails only if it has ended after all
 		<-p.exited
-		return errors.Join(errors.New("the private Redis did not stop, and was killed"), err)
 	}
 }
 
+func (p *process) output() string {
+	output, _ := os.ReadFile(p.logPath) // without it there is still the exit status
+	return strings.TrimSpace(string(output))
+}
+
+func (p *process) hasCutItsFile() bool { return strings.Contains(p.output(), "Truncating the AOF") }
+
 // failure says why a server that has exited did so, in its own last words.
 func (p *process) failure() error {
-	output, _ := os.ReadFile(p.logPath) // without it there is still the exit status
-	text := strings.TrimSpace(string(output))
+	text := p.output()
 	lastLine := text[strings.LastIndexByte(text, '\n')+1:]
 	return fmt.Errorf("the private Redis ended (%s); the last line of %s is %q", p.cmd.ProcessState, p.logPath, lastLine)
 }

@@ -13,9 +13,6 @@ import (
 // forwarding it is one copy. Names are compared without regard to case.
 type Header []byte
 
-// Redacted stands in for a value that must not be shown.
-const Redacted = "[redacted]"
-
 // All yields the name and value of each line.
 func (h Header) All() iter.Seq2[[]byte, []byte] {
 	return func(yield func(name, value []byte) bool) {

@@ -24,6 +24,10 @@ type Message struct {
 	Verified Scheme // the scheme that was verified on arrival, if any
 	Origin   Origin
 
+	// Prefix is the length of the PATH that took it, or 0 if that is unknown. It is no
+	// part of the envelope.
+	Prefix int
+
 	Group    string // empty unless the subscription is ordered
 	Sequence int64  // rises within Group; 0 until Redis has accepted the message
 }

@@ -39,16 +39,17 @@ type Reason string
 
 // The reasons, as dead letters spell them.
 const (
-	Permanent Reason = "permanent" // the app refused it for good
-	Exhausted Reason = "exhausted" // no retry, or no receive, was left
-	Expired   Reason = "expired"   // it waited longer than MAX_AGE
-	Poison    Reason = "poison"    // it kept crashing the app
-	Unkeyed   Reason = "unkeyed"   // it lacks the key of GROUP_BY
-	Corrupt   Reason = "corrupt"   // what Redis held of it is damaged
+	Permanent  Reason = "permanent"  // the app refused it for good
+	Exhausted  Reason = "exhausted"  // no retry, or no receive, was left
+	Expired    Reason = "expired"    // it waited longer than MAX_AGE
+	Poison     Reason = "poison"     // it kept crashing the app
+	Unkeyed    Reason = "unkeyed"    // it lacks the key of GROUP_BY
+	Unreadable Reason = "unreadable" // the filter cannot tell whether it is wanted
+	Corrupt    Reason = "corrupt"    // what Redis held of it is damaged
 )
 
 // Reasons lists every [Reason].
-var Reasons = []Reason{Permanent, Exhausted, Expired, Poison, Unkeyed, Corrupt}
+var Reasons = []Reason{Permanent, Exhausted, Expired, Poison, Unkeyed, Unreadable, Corrupt}
 
 // MaxResponse is how much of the app's answer a dead letter keeps.
 const MaxResponse = 1 << 10

@@ -73,10 +73,11 @@ type Subscription struct {
 	Received struct{ Passed, Rejected, Unverified, Unavailable *Counter }
 	Attempts struct{ Delivered, Retryable, Permanent, Unreachable *Counter }
 	Dropped  struct{ Duplicate, Filtered, DLQRetention, ArchiveAge, ArchiveSize *Counter }
-	Faults   struct{ WrongType, Stranded, NewerFormat, LeaseLost *Counter }
+	Faults   struct{ WrongType, Stranded, NewerFormat, LeaseLost, Refused *Counter }
 
 	DeadLettered    map[message.Reason]*Counter
 	DedupKeyMissing *Counter
+	Lost            *Counter // an estimate
 	AttemptDuration *vm.PrometheusHistogram
 
 	// SetAppUp makes its series on first use: not every subscription has an app.
@@ -107,6 +108,7 @@ func (r *Registry) Subscription(name string) *Subscription {
 		Fates:           map[message.Fate]*Counter{},
 		DeadLettered:    map[message.Reason]*Counter{},
 		DedupKeyMissing: r.set.NewCounter(series("doorstep_dedup_key_missing_total")),
+		Lost:            r.set.NewCounter(series("doorstep_lost_messages_total")),
 		AttemptDuration: r.set.NewPrometheusHistogramExt(series("doorstep_attempt_duration_seconds"), durationBuckets),
 		SetAppUp:        func(up bool) { gauge("doorstep_app_up").Set(Flag(up)) },
 		WatchStore: func(ready func() bool) {
@@ -132,7 +134,8 @@ func (r *Registry) Subscription(name string) *Subscription {
 		"dlq_retention": &s.Dropped.DLQRetention, "archive_age": &s.Dropped.ArchiveAge, "archive_size": &s.Dropped.ArchiveSize,
 	})
 	family("doorstep_faults_total", "kind", map[string]**Counter{
-		"wrong_type": &s.Faults.WrongType, "stranded": &s.Faults.Stranded, "newer_format": &s.Faults.NewerFormat, "lease_lost": &s.Faults.LeaseLost,
+		"wrong_type": &s.Faults.WrongType, "stranded": &s.Faults.Stranded, "newer_format": &s.Faults.NewerFormat,
+		"lease_lost": &s.Faults.LeaseLost, "refused": &s.Faults.Refused,
 	})
 	for _, fate := range []message.Fate{message.Delivered, message.Queued, message.Dead, message.Duplicate, message.Filtered} {
 		s.Fates[fate] = counter("doorstep_received_total", "result", string(fate))

@@ -1,10 +1,12 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
 
+	"doorstep/internal/config"
 	"doorstep/internal/store"
 	"doorstep/internal/store/link"
 )
@@ -15,31 +17,56 @@ const rescanInterval = time.Minute
 
 // A Status is the state of one subscription.
 type Status struct {
-	Service      string  `json:"service"`
-	Subscription string  `json:"subscription"`
-	Backlog      int64   `json:"backlog"`
-	InFlight     int64   `json:"in_flight"`
-	OldestAge    float64 `json:"oldest_age_seconds"`
-	DeadLetters  int64   `json:"dead_letters"`
-	Archived     int64   `json:"archived"`
-	StoredBytes  int64   `json:"stored_bytes"`
-	ArchiveBytes int64   `json:"archive_bytes"`
-	Paused       bool    `json:"paused"`
-	Served       bool    `json:"served"`
-	Sidecars     int64   `json:"sidecars"`
+	Service      string   `json:"service"`
+	Subscription string   `json:"subscription"`
+	Backlog      int64    `json:"backlog"`
+	InFlight     int64    `json:"in_flight"`
+	OldestAge    float64  `json:"oldest_age_seconds"`
+	DeadLetters  int64    `json:"dead_letters"`
+	Archived     int64    `json:"archived"`
+	StoredBytes  int64    `json:"stored_bytes"`
+	DeadBytes    int64    `json:"dead_bytes"`
+	ArchiveBytes int64    `json:"archive_bytes"`
+	Full         Fullness `json:"full,omitempty"`
+	Paused       bool     `json:"paused"`
+	Served       bool     `json:"served"`
+	Sidecars     int64    `json:"sidecars"`
 }
 
-// State sums a status up in a word or two.
+// State sums a status up in a few words.
 func (s *Status) State() string {
+	var words []string
+	if s.Paused {
+		words = append(words, "paused")
+	}
+	if !s.Served {
+		words = append(words, "unserved")
+	}
+	if s.Full != "" {
+		words = append(words, string(s.Full)+" full")
+	}
+	return cmp.Or(strings.Join(words, ", "), "active")
+}
+
+// Fullness names what has reached its limit, so that pushes are refused.
+type Fullness string
+
+// What can be full.
+const (
+	StoreFull       Fullness = "store"
+	DeadLettersFull Fullness = "dead letters"
+)
+
+// fullness counts a store as full once its last tenth has no space for the largest push.
+func fullness(stats *store.Stats, settings *config.Subscription) Fullness {
+	limits := settings.Limits
 	switch {
-	case s.Paused && !s.Served:
-		return "paused, unserved"
-	case s.Paused:
-		return "paused"
-	case !s.Served:
-		return "unserved"
+	case limits.MaxStored-stats.StoredBytes < min(settings.MaxBody, limits.MaxStored/10):
+		return StoreFull
+	case stats.DeadBytes >= limits.MaxDead():
+		return DeadLettersFull
 	default:
-		return "active"
+		return ""
 	}
 }
 
@@ -89,13 +116,17 @@ func (s *Survey) appendService(ctx context.Context, all []Status, serviceName st
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, Status{
+		status := Status{
 			Service: serviceName, Subscription: name,
 			Backlog: stats.Backlog(), InFlight: stats.Leased, OldestAge: float64(stats.OldestAge) / 1000,
 			DeadLetters: stats.DeadLetters, Archived: stats.Archived,
-			StoredBytes: stats.StoredBytes, ArchiveBytes: stats.ArchiveBytes,
+			StoredBytes: stats.StoredBytes, DeadBytes: stats.DeadBytes, ArchiveBytes: stats.ArchiveBytes,
 			Paused: stats.Paused, Served: stats.Sidecars > 0, Sidecars: stats.Sidecars,
-		})
+		}
+		if found, err := service.Find(name); err == nil { // settings that cannot be read hide no backlog
+			status.Full = fullness(&stats, found.Settings)
+		}
+		all = append(all, status)
 	}
 	return all, err
 }

@@ -87,7 +87,7 @@ func Run(ctx context.Context, cfg *config.Config, version string) error {
 func (s *sidecar) serve(ctx context.Context, ports ports) {
 	var loops sync.WaitGroup // each ends with ctx
 	registered := make(chan struct{})
-	loops.Go(func() { s.survey(ctx, sync.OnceFunc(func() { close(registered) })) })
+	loops.Go(func() { s.runSurvey(ctx, sync.OnceFunc(func() { close(registered) })) })
 	loops.Go(func() { s.serveDrain(ctx) })
 	loops.Go(func() { s.memory.Govern(ctx) })
 	for _, a := range s.apps {

@@ -2,8 +2,11 @@ package sidecar
 
 import (
 	"context"
+	"maps"
 	"time"
 
+	"doorstep/internal/config"
+	"doorstep/internal/store"
 	"doorstep/internal/wait"
 )
 
@@ -12,36 +15,105 @@ const (
 	surveyRetry    = time.Second
 )
 
-// survey keeps this sidecar's subscriptions registered in Redis, even if Redis
-// starts afresh, and shows which of the service's have messages but no sidecar.
-// It calls tried after each try at registering.
-func (s *sidecar) survey(ctx context.Context, tried func()) {
-	own := map[string]string{}
+// A survey keeps this sidecar's subscriptions registered in Redis, even if Redis
+// starts afresh, and looks after those of the service that have no sidecar.
+type survey struct {
+	*sidecar
+	own      map[string]string // registrations, by name
+	compared bool              // with those that were there before
+	stranded map[string]bool   // has been logged
+}
+
+// runSurvey calls tried after each try at registering.
+func (s *sidecar) runSurvey(ctx context.Context, tried func()) {
+	v := survey{sidecar: s, own: map[string]string{}, stranded: map[string]bool{}}
 	for _, settings := range s.Subscriptions {
-		own[settings.Name] = settings.Registration()
+		v.own[settings.Name] = settings.Registration()
 	}
 	for pause := time.Duration(0); wait.Sleep(ctx, pause); {
 		pause = surveyInterval
-		if err := s.service.Register(ctx, own); err != nil {
+		registered, err := v.register(ctx)
+		if err != nil { // the link reports outages
 			pause = surveyRetry
 		}
 		tried()
-		registered, _ := s.service.Registered(ctx) // the link reports outages
-		for name := range registered {
-			s.surveyOne(ctx, name, own[name] != "")
+		for name, registration := range registered {
+			v.visit(ctx, name, registration)
 		}
 	}
 }
 
-func (s *sidecar) surveyOne(ctx context.Context, name string, isOwn bool) {
-	stats, err := s.service.Subscription(name).Stats(ctx)
-	switch {
-	case stats.Sidecars > 0, isOwn && !s.IngestOnly:
-		s.metrics.SetUnserved(name, 0)
-	case err == nil:
-		s.metrics.SetUnserved(name, stats.Backlog())
-		if !isOwn && stats.Backlog()+stats.DeadLetters+stats.Archived == 0 {
-			_ = s.service.Unregister(ctx, name) // or else next time
+// register returns all of the service's registrations.
+func (v *survey) register(ctx context.Context) (map[string]string, error) {
+	registered, err := v.service.Registered(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !v.compared {
+		for _, settings := range v.Subscriptions {
+			if err := v.noteChanges(ctx, settings, registered[settings.Name]); err != nil {
+				return nil, err
+			}
 		}
+		v.compared = true
+	}
+	maps.Copy(registered, v.own)
+	return registered, v.service.Register(ctx, v.own)
+}
+
+// noteChanges deals with what a subscription has stored under its earlier settings.
+func (v *survey) noteChanges(ctx context.Context, now *config.Subscription, registration string) error {
+	before, unknown := config.Registered(now.Name, registration)
+	if unknown != nil {
+		return nil //nolint:nilerr // it is new, and has no earlier settings
+	}
+	stored, log := v.service.Subscription(now.Name), v.log.With().Str("subscription", now.Name).Logger()
+	if before.Limits.Archive > 0 && now.Limits.Archive == 0 {
+		if err := stored.KeepArchiveLimits(ctx, before.Limits); err != nil {
+			return err
+		}
+		log.Warn().Stringer("archive", before.Limits.Archive).Msg("ARCHIVE has been switched off: what is archived stays for as long as it would have")
+	}
+	if before.Rules.GroupBy.Equal(now.Rules.GroupBy) {
+		return nil
+	}
+	waiting, err := stored.NoteRegrouping(ctx)
+	if err == nil && waiting > 0 {
+		log.Warn().Int64("waiting", waiting).Msg("GROUP_BY has changed: the waiting messages keep their groups, so new messages can overtake them")
+	}
+	return err
+}
+
+func (v *survey) visit(ctx context.Context, name, registration string) {
+	isOwn := v.own[name] != ""
+	stats, err := v.service.Subscription(name).Stats(ctx)
+	if stats.Sidecars > 0 || isOwn && !v.IngestOnly {
+		v.metrics.SetUnserved(name, 0)
+		delete(v.stranded, name)
+		return
+	}
+	if err != nil {
+		return
+	}
+	v.metrics.SetUnserved(name, stats.Backlog())
+	if !isOwn {
+		v.tend(ctx, name, registration, &stats)
+	}
+}
+
+// tend applies the retention limits of a subscription that has no sidecar to do so.
+// What fails is left for the next survey.
+func (v *survey) tend(ctx context.Context, name, registration string, stats *store.Stats) {
+	if stats.Backlog()+stats.DeadLetters+stats.Archived == 0 {
+		_ = v.service.Unregister(ctx, name)
+		return
+	}
+	if !v.stranded[name] {
+		v.stranded[name] = true
+		v.log.Warn().Str("subscription", name).Int64("backlog", stats.Backlog()).Int64("dead_letters", stats.DeadLetters).Int64("archived", stats.Archived).
+			Msg("no sidecar serves this subscription: if it was renamed, serve it too until its backlog is gone")
+	}
+	if settings, err := config.Registered(name, registration); err == nil {
+		_ = v.service.Subscription(name).Upkeep(ctx, settings.Limits)
 	}
 }

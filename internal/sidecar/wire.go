@@ -28,7 +28,7 @@ func (s *sidecar) wire() error {
 	var queues []store.Options
 	for _, settings := range s.Subscriptions {
 		queues = append(queues, store.Options{
-			Name: settings.Name, Role: role, Pulled: settings.Mode == subscription.Pull, Limits: settings.Limits,
+			Name: settings.Name, Role: role, Pulled: settings.Mode == subscription.Pull, MaxReceives: settings.MaxReceives, Limits: settings.Limits,
 			Memory: s.memory.NewAccounts(), Metrics: s.metrics.Subscription(settings.Name),
 			Log: s.log.With().Str("subscription", settings.Name).Logger(),
 		})
@@ -57,11 +57,11 @@ func (s *sidecar) wireSubscription(settings *config.Subscription, verifier *veri
 	}
 	s.endpoints = append(s.endpoints, endpoint)
 	delivery := dispatch.Options{
-		Rules: settings.Retry, Queue: queue, Verifier: verifier, Panics: s.panics, Log: own.Log, MessageLog: messageLog, Metrics: own.Metrics,
+		Rules: settings.Retry, Queue: queue, Verifier: verifier, Takings: &endpoint.Takings, Panics: s.panics, Log: own.Log, MessageLog: messageLog, Metrics: own.Metrics,
 	}
 
 	if own.Pulled {
-		secretHeaders := settings.Limits.SecretHeaders
+		secretHeaders := settings.Limits.Secrets.Headers
 		if settings.Verify.Scheme == verify.Bearer || settings.Verify.Scheme == verify.Basic {
 			secretHeaders = append(slices.Clone(secretHeaders), "Authorization")
 		}

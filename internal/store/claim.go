@@ -34,6 +34,7 @@ type claimRequest struct {
 type claimReply struct {
 	transitionReply
 	Leases []string `json:"leases"`
+	Lapsed []string `json:"lapsed"` // the leases that some of them replace
 	Needed int64    `json:"needed"` // the size of the next message, if not even that fitted
 }
 
@@ -105,6 +106,9 @@ func (q *Queue) claimStep(claims []*claim) link.Step {
 	step := &scriptStep[claimRequest, claimReply]{queue: q, script: claimScript}
 	for i, c := range claims {
 		c.request.Receipt = q.newReceipt("claim" + strconv.Itoa(i))
+		if q.options.Pulled {
+			c.request.Receipt.Token += receivesSeparator + strconv.Itoa(q.options.MaxReceives)
+		}
 		c.request.Throttle = q.options.Limits.Throttle
 		c.request.Grace = millisOf(q.monitor.grace())
 		c.request.LapseCost = q.lapseCost()
@@ -114,11 +118,18 @@ func (q *Queue) claimStep(claims []*claim) link.Step {
 	step.finish = func(replies []claimReply, _ error) {
 		for i, reply := range replies {
 			c, repliedAt := claims[i], time.Now()
-			q.quota.observe(reply.Stored)
+			q.quota.observe(reply.usage)
 			q.alarm.set(reply.Due)
 			c.needed = reply.Needed
+			spent := map[string]bool{}
+			for _, member := range reply.Lapsed {
+				t, _ := parseTicket(member)
+				spent[t.key] = t.wasLast()
+			}
 			for _, member := range reply.Leases {
-				c.leases = append(c.leases, newLease(member, reply.Now, repliedAt))
+				lease := newLease(member, reply.Now, repliedAt)
+				lease.Spent = spent[lease.ticket.key]
+				c.leases = append(c.leases, lease)
 			}
 			if !q.options.Pulled {
 				q.renewer.add(startedAt, c.leases...)

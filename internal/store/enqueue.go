@@ -12,65 +12,15 @@ import (
 	"doorstep/internal/store/link"
 )
 
-// An Arrival is a message to enqueue.
-type Arrival struct {
-	Message message.Message
-	// Verdict is Queued, Dead, or Filtered for one that only the archive keeps. If
-	// the message turns out to be a duplicate, Enqueue sets that fate.
-	Verdict  message.Verdict
-	DedupKey string // if not empty, a second arrival with it within the window is a duplicate
-	Wants    LeaseWish
-
-	// Redriven is the dead letter that this arrival replaces, if any. It is a
-	// duplicate if that letter has been redriven before.
-	Redriven *Entry
-
-	Lease *Lease // set by Enqueue if the wish was granted
-
-	reserved int64
-	key      message.ID
-}
-
-// A LeaseWish asks for a Queued message to be leased as it is stored, which spares
-// it a claim. The zero LeaseWish asks for nothing.
-type LeaseWish string
-
-// The wishes.
-const (
-	LeaseIfFree LeaseWish = "if_free" // unless it is paused, or behind its group's head
-	LeaseAlways LeaseWish = "always"  // its attempt is running already
-)
-
-// A Write is an enqueue under way. See [link.Batch].
-type Write interface {
-	Written() error
-	Confirmed() error
-}
-
-// Enqueue starts to store at most [MaxBatch] arrivals, in their order. Each must
-// have been reserved, and must be left alone until the batch is written.
-//
-// A push's id names its envelope in Redis, so a push is enqueued only once.
-func (q *Queue) Enqueue(arrivals ...*Arrival) Write {
-	var bytes int64
-	for _, a := range arrivals {
-		bytes += a.Message.Size()
-		a.key = a.Message.ID
-		if a.Message.Origin != "" {
-			a.key = message.NewID() // a redrive or replay can bring one id twice
-		}
-	}
-	return q.arrivals.Add(bytes, arrivals...)
-}
-
 var enqueueScript = newScript[enqueueRequest, enqueueReply]("streams", "enqueue")
 
 type enqueueRequest struct {
-	Receipt    receipt      `json:"receipt"`
-	Try        int          `json:"try"`
-	LeaseFor   millis       `json:"lease_for"`
-	MaxArchive int64        `json:"max_archive"`
-	Runs       []runRequest `json:"runs"`
+	Receipt     receipt      `json:"receipt"`
+	Try         int          `json:"try"`
+	LeaseFor    millis       `json:"lease_for"`
+	MaxArchive  int64        `json:"max_archive"`
+	Runs        []runRequest `json:"runs"`
+	EnvelopesAt int          `json:"envelopes_at,omitempty"` // in ARGV, unless a MULTI has written them
 }
 
 // Only a run of one message has a group, a mark or an entry.
@@ -92,9 +42,11 @@ type runRequest struct {
 type enqueueReply struct {
 	transitionReply
 	Try     int   `json:"try"`     // that ran, which for a repeat is an earlier one
+	Added   int64 `json:"added"`   // to the backlog and the dead letters
 	Trimmed int64 `json:"trimmed"` // from the archive
 	Runs    []struct {
 		Duplicate bool   `json:"duplicate"`
+		Moving    bool   `json:"moving"`
 		LeaseTail string `json:"lease_tail"` // what follows the stubs, if the run was leased
 	} `json:"runs"`
 }
@@ -109,6 +61,7 @@ type enqueueStep struct {
 	runs      [][]*Arrival
 	receipt   receipt
 	startedAt time.Time
+	confirmed int64 // the number of the last enqueue that was, by then
 	scratch   budget.Hold
 
 	tries []enqueueTry
@@ -117,17 +70,36 @@ type enqueueStep struct {
 
 type enqueueTry struct {
 	request  enqueueRequest
-	commands []*redis.Cmd // the last is EXEC
+	keys     [][]string   // of the envelopes, by run
+	commands []*redis.Cmd // the last is EXEC, or the script
 	answered bool
 }
 
+const enqueueReceipt = "enqueue"
+
+// A durableEnqueue is the step of arrivals that have no other copy in Redis.
+type durableEnqueue struct{ *enqueueStep }
+
+func (s durableEnqueue) Confirmed() { s.queue.losses.confirm(s.receipt.Batch) }
+
 func (q *Queue) enqueueStep(arrivals []*Arrival) link.Step {
+	step := q.newEnqueueStep(arrivals, enqueueReceipt)
+	step.receipt.Batch, step.confirmed = q.enqueued.Add(int64(len(arrivals))), q.losses.confirmed.Load()
+	return durableEnqueue{step}
+}
+
+// redriveStep needs no confirmation: to undo it only brings the dead letters back.
+func (q *Queue) redriveStep(arrivals []*Arrival) link.Step {
+	return q.newEnqueueStep(arrivals, "redrive")
+}
+
+func (q *Queue) newEnqueueStep(arrivals []*Arrival, receiptName string) *enqueueStep {
 	var largest int64
 	for _, a := range arrivals {
 		largest = max(largest, storedSize(&a.Message)) // more than its envelope
 	}
 	return &enqueueStep{
-		queue: q, runs: q.splitIntoRuns(arrivals), receipt: q.newReceipt("enqueue"),
+		queue: q, runs: q.splitIntoRuns(arrivals), receipt: q.newReceipt(receiptName),
 		startedAt: time.Now(), scratch: q.options.Memory.Pushes.Overdraw(largest),
 	}
 }
@@ -192,46 +164,55 @@ func (s *enqueueStep) Send(ctx context.Context, pipe redis.Pipeliner, try int) {
 	q := s.queue
 	request := enqueueRequest{Receipt: s.receipt, Try: try, LeaseFor: millisOf(leaseLength), MaxArchive: q.options.Limits.MaxArchive}
 	var data bulk
-	write := []any{"HSET", q.keys.named("bodies")}
-	for _, arrivals := range s.runs {
+	var envelopes []any // keys and values in turn
+	keys := make([][]string, len(s.runs))
+	for i, arrivals := range s.runs {
 		run := q.describeRun(arrivals[0], &data)
 		for _, a := range arrivals {
-			stub := formatStub(a.key, try, storedSize(&a.Message))
+			stub, key := formatStub(a, try, &run)
 			run.Stubs = append(run.Stubs, stub)
 			run.Bytes += storedSize(&a.Message)
 			if run.Fate == message.Queued {
-				write = append(write, stub[:keyLength], envelope{&a.Message, &s.scratch})
+				keys[i] = append(keys[i], key)
+				envelopes = append(envelopes, key, envelope{&a.Message, &s.scratch})
 			}
 		}
 		request.Runs = append(request.Runs, run)
 	}
 
-	commands := []*redis.Cmd{pipe.Do(ctx, "MULTI")}
-	if len(write) > 2 {
-		commands = append(commands, pipe.Do(ctx, write...))
+	var commands []*redis.Cmd
+	send := func(command ...any) { commands = append(commands, pipe.Do(ctx, command...)) }
+	if request.Runs[0].Replaces != nil { // a full Redis refuses a MULTI, but not this script
+		request.EnvelopesAt = data.add(envelopes...)
+		send(enqueueScript.command(&q.keys, try, &request, data)...)
+	} else {
+		send("MULTI")
+		if len(envelopes) > 0 {
+			send(append([]any{"HSET", q.keys.named("bodies")}, envelopes...)...)
+		}
+		send(enqueueScript.command(&q.keys, try, &request, data)...)
+		send("EXEC")
 	}
-	commands = append(commands, pipe.Do(ctx, enqueueScript.command(&q.keys, try, &request, data)...), pipe.Do(ctx, "EXEC"))
-	s.tries = append(s.tries, enqueueTry{request: request, commands: commands})
+	s.tries = append(s.tries, enqueueTry{request: request, keys: keys, commands: commands})
 }
 
 func (s *enqueueStep) Receive(ctx context.Context) error {
 	try := &s.tries[len(s.tries)-1]
-	var results []any
 	for _, command := range try.commands {
-		if command.Err() != nil {
-			return command.Err()
+		if err := command.Err(); err != nil {
+			s.queue.noteFailure(ctx, err)
+			return err
 		}
-		results, _ = command.Val().([]any)
 	}
 	try.answered = true
-	var text string
-	var err error
-	for _, result := range results { // the script's is the last
-		text, _ = result.(string)
-		err, _ = result.(error)
+	result := try.commands[len(try.commands)-1].Val()
+	if results, isMulti := result.([]any); isMulti {
+		result = results[len(results)-1] // the script's
 	}
+	text, _ := result.(string)
+	err, _ := result.(error)
 	s.reply, err = enqueueScript.decode(text, err)
-	s.queue.repair(ctx, err)
+	s.queue.noteFailure(ctx, err)
 	s.dropSpareEnvelopes(ctx, err)
 	return err
 }
@@ -249,10 +230,8 @@ func (s *enqueueStep) dropSpareEnvelopes(ctx context.Context, scriptErr error) {
 			// A script that failed halfway may have removed a dead letter or set a mark. A
 			// later try is then a duplicate, and this envelope is the only copy.
 			mayBeOnlyCopy := (run.Replaces != nil || run.Mark != "") && (failed && !wroteNothing || overtaken && s.reply.Runs[i].Duplicate)
-			for _, stub := range run.Stubs {
-				if (failed || overtaken) && !mayBeOnlyCopy {
-					spare = append(spare, stub[:keyLength])
-				}
+			if (failed || overtaken) && !mayBeOnlyCopy {
+				spare = append(spare, try.keys[i]...)
 			}
 		}
 	}
@@ -265,8 +244,10 @@ func (s *enqueueStep) Finish(err error) {
 	q := s.queue
 	s.scratch.Release()
 	if err == nil {
-		q.quota.observe(s.reply.Stored)
+		q.quota.observe(s.reply.usage)
 		q.alarm.advance(s.reply.Due)
+		q.losses.checkReceipt(s.reply.Previous, s.confirmed)
+		q.losses.added.Add(s.reply.Added)
 		q.options.Metrics.Dropped.ArchiveSize.AddInt64(s.reply.Trimmed)
 	}
 	repliedAt := time.Now()
@@ -276,7 +257,7 @@ func (s *enqueueStep) Finish(err error) {
 			switch {
 			case err != nil:
 			case s.reply.Runs[i].Duplicate:
-				a.Verdict = message.Verdict{Fate: message.Duplicate}
+				a.Verdict, a.Moving = message.Verdict{Fate: message.Duplicate}, s.reply.Runs[i].Moving
 			case s.reply.Runs[i].LeaseTail != "":
 				stub := s.tries[s.reply.Try].request.Runs[i].Stubs[j]
 				a.Lease = newLease(stub+s.reply.Runs[i].LeaseTail, s.reply.Now, repliedAt)

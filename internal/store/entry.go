@@ -2,6 +2,8 @@ package store
 
 import (
 	"bytes"
+	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -12,29 +14,34 @@ import (
 // An Entry is a dead letter, or an archived message, as its [Stream] keeps it.
 type Entry struct {
 	AddedAt time.Time       // when it died or was archived, on Redis's clock
-	Message message.Message // as the stream shows it, without the values of secret headers
+	Message message.Message // without its secrets
 	Failure message.Failure // of a dead letter
 	Foreign bool            // someone added it by hand, so its fields may hold anything
 
 	name         entryName
 	subscription string
-	wholeHeader  message.Header // empty if Message.Header is whole
+	wholeHeader  message.Header
+	wholeTarget  []byte
 }
 
 // An entryName is what a script needs to remove an entry without reading it.
 type entryName struct {
-	ID   string `json:"id"`
-	Size int64  `json:"size"` // in the accounts, as the index has it
+	ID     string `json:"id"`
+	Size   int64  `json:"size"`             // in the accounts, as its twin has it
+	Sealed bool   `json:"sealed,omitempty"` // see lua/streams.lua
 }
 
 // StreamID is the entry's id in Redis.
 func (e *Entry) StreamID() string { return e.name.ID }
 
-// Whole returns the message with its secret headers, for delivery only.
+// Whole returns the message with its secrets, for delivery only.
 func (e *Entry) Whole() message.Message {
 	m := e.Message
-	if len(e.wholeHeader) > 0 {
+	if e.wholeHeader != nil {
 		m.Header = e.wholeHeader
+	}
+	if e.wholeTarget != nil {
+		m.Target = e.wholeTarget
 	}
 	return m
 }
@@ -44,43 +51,47 @@ func (s *Subscription) owns(e *Entry) bool { return e != nil && e.subscription =
 
 // A newEntry tells append() in lua/streams.lua what to add to a stream and its index.
 type newEntry struct {
-	Size     int64          `json:"size"`
-	Verified message.Scheme `json:"verified"`
+	entryName
+	ReceivedAt string         `json:"received_at"`
+	Method     string         `json:"method"`
+	Verified   message.Scheme `json:"verified"`
+	Prefix     int            `json:"prefix,string"`
+	Sequence   int64          `json:"sequence,string,omitempty"` // without it, the script gives one
 
-	// Places in ARGV.
-	HeadersAt  int `json:"headers_at"` // the whole header, if the public one lacks secrets
-	FirstAt    int `json:"first_at"`   // the public fields and values
-	LastAt     int `json:"last_at"`
-	SequenceAt int `json:"sequence_at,omitempty"` // a value that the script fills in
+	Reason   message.Reason `json:"reason,omitempty"` // only a dead letter has one
+	Status   int            `json:"status,string"`
+	Attempts int            `json:"attempts,string"`
+
+	At int `json:"at"` // the place in ARGV of its first bytes
 }
 
-// newEntry describes an entry of the archive or, with a failure, of the dead letters.
-func (q *Queue) newEntry(m *message.Message, f *message.Failure, data *bulk) *newEntry {
-	e := &newEntry{Size: storedSize(m), Verified: m.Verified}
-	public := m.Header.Replace([]byte(message.Redacted), q.options.Limits.SecretHeaders...)
-	var whole []byte
-	if !bytes.Equal(public, m.Header) {
-		whole = m.Header
-		e.Size += int64(len(whole))
-	}
-	e.HeadersAt = data.add(whole)
-	e.FirstAt = e.HeadersAt + 1
+// sealedHeader marks a public entry whose query is redacted. Like any header that
+// only Doorstep may set, it keeps a copy of that entry from being redriven.
+const sealedHeader = "Doorstep-Redacted"
 
-	data.add("id", m.ID.String())
-	if f != nil {
-		data.add("reason", string(f.Reason), "status", f.Status, "error", f.Error, "attempts", f.Attempts)
+// newEntry describes an entry of the archive or, with a failure, of the dead letters.
+//
+// It adds at most eight values to ARGV, so that a full batch of messages that are
+// both archived and dead stays within the 3,999 arguments that some hosts allow.
+func (q *Queue) newEntry(whole *message.Message, failure *message.Failure, data *bulk) *newEntry {
+	m, f := *whole, *cmp.Or(failure, &message.Failure{})
+	q.options.Limits.Secrets.Hide(&m, &f)
+	e := &newEntry{
+		entryName:  entryName{ID: m.ID.String(), Sealed: !bytes.Equal(m.Target, whole.Target)},
+		ReceivedAt: string(message.AppendTime(nil, m.ReceivedAt)), Method: m.Method, Verified: m.Verified, Prefix: m.Prefix, Sequence: m.Sequence,
+		Reason: f.Reason, Status: f.Status, Attempts: f.Attempts,
 	}
-	e.LastAt = data.add("received_at", message.AppendTime(nil, m.ReceivedAt),
-		"method", m.Method, "uri", m.Target, "headers", []byte(public), "body", m.Body)
-	if f != nil {
-		e.LastAt = data.add("response", f.Response)
-		e.Size += int64(len(f.Error) + len(f.Response))
+	var wholeHeader, wholeTarget []byte
+	if e.Sealed {
+		m.Header, wholeTarget = slices.Clip(m.Header).Add(sealedHeader, []byte("query")), whole.Target
 	}
-	if m.Group != "" {
-		e.LastAt = data.add("group", m.Group, "sequence", m.Sequence)
-		if m.Sequence == 0 {
-			e.SequenceAt = e.LastAt
-		}
+	if !bytes.Equal(m.Header, whole.Header) {
+		wholeHeader = whole.Header
+	}
+	e.Size = storedSize(whole) + int64(len(wholeHeader)+len(wholeTarget)+len(f.Error)+len(f.Response))
+	e.At = data.add(m.Target, []byte(m.Header), m.Body, m.Group, wholeHeader, wholeTarget)
+	if failure != nil {
+		data.add(f.Error, f.Response)
 	}
 	return e
 }
@@ -99,23 +110,32 @@ func (f fields) number(name string) int64 {
 	return n
 }
 
-// setPrivateFields reads the entry's twin in the index.
-func (e *Entry) setPrivateFields(f fields) {
-	e.name.Size, e.Message.Verified, e.wholeHeader = f.number("size"), message.Scheme(f.text("verified")), message.Header(f.text("headers"))
-}
-
-// setFields reads the public entry.
-func (e *Entry) setFields(streamID string, f fields) {
+// readEntry joins a public entry and its twin, which is nil for a foreign one.
+func (s Stream) readEntry(streamID string, public, twin fields) *Entry {
 	milliseconds, _, _ := strings.Cut(streamID, "-")
 	addedAt, _ := strconv.ParseInt(milliseconds, 10, 64)
-	e.name.ID, e.AddedAt = streamID, time.UnixMilli(addedAt)
-	m := &e.Message
-	m.ID, _ = message.ParseID(f.text("id"))
-	m.ReceivedAt, _ = time.Parse(time.RFC3339, f.text("received_at"))
-	m.Method, m.Target, m.Header, m.Body = f.text("method"), []byte(f.text("uri")), message.Header(f.text("headers")), []byte(f.text("body"))
-	m.Group, m.Sequence = f.text("group"), f.number("sequence")
-	e.Failure = message.Failure{
-		Reason: message.Reason(f.text("reason")), Status: int(f.number("status")), Error: f.text("error"),
-		Attempts: int(f.number("attempts")), Response: []byte(f.text("response")),
+	e := &Entry{
+		AddedAt: time.UnixMilli(addedAt), Foreign: twin == nil, subscription: s.Name,
+		name: entryName{ID: streamID, Size: twin.number("size"), Sealed: twin.text("uri") != ""},
+		Message: message.Message{
+			Method: public.text("method"), Target: []byte(public.text("uri")), Header: message.Header(public.text("headers")),
+			Body: []byte(public.text("body")), Group: public.text("group"), Sequence: public.number("sequence"),
+			Verified: message.Scheme(twin.text("verified")), Prefix: int(twin.number("prefix")),
+		},
+		Failure: message.Failure{
+			Reason: message.Reason(public.text("reason")), Status: int(public.number("status")), Error: public.text("error"),
+			Attempts: int(public.number("attempts")), Response: []byte(public.text("response")),
+		},
 	}
+	e.Message.ID, _ = message.ParseID(public.text("id"))
+	e.Message.ReceivedAt, _ = time.Parse(time.RFC3339, public.text("received_at"))
+	e.wholeHeader, e.wholeTarget = e.Message.Header, e.Message.Target
+	if e.name.Sealed || twin.text("headers") != "" {
+		e.wholeHeader = message.Header(twin.text("headers"))
+	}
+	if e.name.Sealed {
+		e.wholeTarget = []byte(twin.text("uri"))
+	}
+	s.Secrets.Hide(&e.Message, &e.Failure) // it may have been written by hand, or under other settings
+	return e
 }

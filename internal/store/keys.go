@@ -21,8 +21,11 @@ var subscriptionKeys = []struct{ suffix, inLua, redisType string }{
 	{"marks", "marks", "zset"},
 	{"dlq", "dlqKey", "stream"},
 	{"dlq:index", "dlqIndex", "stream"},
+	{"dlq:sealed", "dlqSealed", "stream"},
+	{"dlq:moving", "dlqMoving", "hash"},
 	{"archive", "archiveKey", "stream"},
 	{"archive:index", "archiveIndex", "stream"},
+	{"archive:sealed", "archiveSealed", "stream"},
 	{"unused", "unused", ""}, // never written: see runEvenIfFull
 }
 

@@ -15,6 +15,7 @@ type Lease struct {
 	Message  message.Message
 	Memory   budget.Hold // counts the message's bytes
 	Progress message.Progress
+	Spent    bool // it follows the lapse of a last receive
 
 	// On this machine's clock.
 	Enqueued, FirstClaimed time.Time
@@ -36,6 +37,7 @@ func newLease(member string, redisNow int64, repliedAt time.Time) *Lease {
 // unless a redrive or replay has kept an earlier one.
 func (l *Lease) setMessage(m message.Message) {
 	l.Message, l.unloaded = m, false
+	l.Message.Prefix = prefixInKey(l.ticket.key)
 	if m.Sequence == 0 {
 		l.Message.Sequence = l.ticket.position
 	}

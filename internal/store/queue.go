@@ -13,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"doorstep/internal/budget"
+	"doorstep/internal/logs"
 	"doorstep/internal/message"
 	"doorstep/internal/metrics"
 	"doorstep/internal/store/link"
@@ -37,24 +38,25 @@ const (
 
 // Limits bound what one subscription keeps. A zero duration means off.
 type Limits struct {
-	MaxStored     int64 // bytes of backlog and dead letters together
-	DLQRetention  time.Duration
-	Archive       time.Duration
-	MaxArchive    int64 // 0 without an archive
-	DedupWindow   time.Duration
-	Throttle      float64  // claims a second over all sidecars; 0 for no limit
-	SecretHeaders []string // kept out of the two streams
+	MaxStored    int64 // bytes of backlog and dead letters together
+	DLQRetention time.Duration
+	Archive      time.Duration
+	MaxArchive   int64 // 0 without an archive
+	DedupWindow  time.Duration
+	Throttle     float64         // claims a second over all sidecars; 0 for no limit
+	Secrets      message.Secrets // kept out of the two streams
 }
 
 // Options describe a queue.
 type Options struct {
-	Name    string
-	Role    Role
-	Pulled  bool // the app holds the leases, so nobody renews them
-	Limits  Limits
-	Memory  budget.Accounts
-	Log     zerolog.Logger
-	Metrics *metrics.Subscription
+	Name        string
+	Role        Role
+	Pulled      bool // the app holds the leases, so nobody renews them
+	MaxReceives int  // if Pulled
+	Limits      Limits
+	Memory      budget.Accounts
+	Log         zerolog.Logger
+	Metrics     *metrics.Subscription
 }
 
 // A Queue makes the transitions of one subscription's messages. It is safe for
@@ -62,12 +64,15 @@ type Options struct {
 type Queue struct {
 	*Subscription
 	options    Options
+	refusals   zerolog.Logger
 	home       *link.Home
 	id         string // tells this queue's leases from all others
 	clientName string // the same, for its receipts and its sign of life
 	batches    atomic.Int64
+	enqueued   atomic.Int64 // messages, which numbers the receipts of arrivals
 
 	arrivals    link.Lane[*Arrival]
+	redrives    link.Lane[*Arrival] // of its own dead letters
 	settlements link.Lane[*Settlement]
 	claims      link.Lane[*claim]
 	typicalSize atomic.Int64 // the largest message of the last claim
@@ -76,15 +81,18 @@ type Queue struct {
 	alarm   alarm
 	renewer renewer
 	monitor monitor
+	losses  lossWatch
 }
 
 func newQueue(sub *Subscription, l *link.Link, options Options) *Queue {
 	q := &Queue{Subscription: sub, options: options, home: l.Home(sub.keys.named("meta")), id: rand.Text()[:10]}
 	q.clientName = string(options.Role) + ":" + q.id
-	q.arrivals = link.Lane[*Arrival]{Home: q.home, MaxItems: MaxBatch, NewStep: q.enqueueStep, Durable: true}
+	q.arrivals = link.Lane[*Arrival]{Home: q.home, MaxItems: MaxBatch, NewStep: q.enqueueStep}
+	q.redrives = link.Lane[*Arrival]{Home: q.home, MaxItems: MaxBatch, NewStep: q.redriveStep}
 	q.settlements = link.Lane[*Settlement]{Home: q.home, MaxItems: MaxBatch, NewStep: q.settleStep}
 	q.claims = link.Lane[*claim]{Home: q.home, MaxItems: maxClaims, NewStep: q.claimStep}
 	q.quota.limit = options.Limits.MaxStored
+	q.losses.queue, q.refusals = q, logs.Limit(options.Log, 1)
 	q.alarm.moved = wait.NewSignal()
 	q.renewer = renewer{queue: q, validUntil: map[*Lease]time.Time{}}
 	q.monitor = monitor{queue: q, started: make(chan struct{})}
@@ -110,11 +118,17 @@ func (q *Queue) Problem() error {
 	return problem
 }
 
+// SyncTime is about the longest that a write now waits for Redis's disk, or 0 if it
+// has no such wait.
+func (q *Queue) SyncTime() time.Duration { return q.home.SyncTime() }
+
 // newReceipt returns the receipt of the next batch's step with the given name.
 func (q *Queue) newReceipt(step string) receipt {
 	batch := q.batches.Add(1)
-	return receipt{Field: "receipt:" + q.clientName + ":" + step, Batch: batch, Token: q.id + strconv.FormatInt(batch, 36)}
+	return receipt{Field: q.receiptField(step), Batch: batch, Token: q.id + strconv.FormatInt(batch, 36)}
 }
+
+func (q *Queue) receiptField(step string) string { return "receipt:" + q.clientName + ":" + step }
 
 // noteDead counts and logs a new dead letter, however it came about.
 func (q *Queue) noteDead(m *message.Message, f *message.Failure) {
@@ -125,10 +139,15 @@ func (q *Queue) noteDead(m *message.Message, f *message.Failure) {
 
 var setAsideScript = redis.NewScript(readLua("setaside"))
 
-// repair moves a key out of the way if err says that it has the wrong type, so
-// that the next try succeeds. What the key held stays, under another name.
-func (q *Queue) repair(ctx context.Context, err error) {
+// noteFailure reports a script that Redis refuses for a cause of its own, which no
+// inspection would show. If a key has the wrong type, it moves that out of the way,
+// so that the next try succeeds. What the key held stays, under another name.
+func (q *Queue) noteFailure(ctx context.Context, err error) {
 	if !redis.HasErrorPrefix(err, "DAMAGED") {
+		if link.IsLastingRefusal(err) {
+			q.options.Metrics.Faults.Refused.Inc()
+			q.refusals.Error().Err(err).Msg("Redis refuses one of Doorstep's scripts: check its version, and the user's ACL")
+		}
 		return
 	}
 	words := strings.Fields(strings.TrimPrefix(err.Error(), "ERR "))

@@ -7,8 +7,11 @@ import (
 	"doorstep/internal/message"
 )
 
-// ErrFull means that a message would take its subscription over MAX_STORED.
-var ErrFull = errors.New("the subscription has reached MAX_STORED")
+// The errors of a subscription that has no space for a message.
+var (
+	ErrFull     = errors.New("the stored messages have reached MAX_STORED")
+	ErrDeadFull = errors.New("the push would become a dead letter, and those have reached half of MAX_STORED")
+)
 
 // overhead is about what Redis spends on a message beyond its own bytes.
 const overhead = 300
@@ -20,38 +23,61 @@ func storedSize(m *message.Message) int64 { return m.Size() + int64(len(m.Group)
 // Every reply brings the total up to date. Other sidecars' batches that are under
 // way at that moment can take it a little over.
 type quota struct {
-	limit    int64
-	stored   atomic.Int64
-	reserved atomic.Int64
-	replies  atomic.Int64 // how often stored has been set
+	limit     int64
+	all, dead tally
+	replies   atomic.Int64 // how often the stored bytes have been set
 }
 
-func (q *quota) observe(stored int64) {
-	q.stored.Store(stored)
+type tally struct{ stored, reserved atomic.Int64 }
+
+// usage is the bytes that a subscription has in Redis, as replies give them.
+type usage struct {
+	StoredBytes int64 `json:"stored_bytes"` // of the backlog and the dead letters
+	DeadBytes   int64 `json:"dead_bytes"`
+}
+
+func (q *quota) observe(u usage) {
+	q.all.stored.Store(u.StoredBytes)
+	q.dead.stored.Store(u.DeadBytes)
 	q.replies.Add(1)
 }
 
 // Reserve sets part of MAX_STORED aside for a, or says why it cannot be stored
 // now. Follow it with [Queue.Enqueue] or [Queue.Unreserve].
 func (q *Queue) Reserve(a *Arrival) error {
-	err := q.Problem()
-	if err != nil || a.Verdict.Fate == message.Filtered || q.owns(a.Redriven) {
-		return err // neither adds to what MAX_STORED counts
+	if q.owns(a.Redriven) {
+		return nil // it takes its letter's place, and must, for a full store to be emptied
 	}
-	size := storedSize(&a.Message)
-	if q.quota.reserved.Add(size)+q.quota.stored.Load() > q.quota.limit {
-		q.quota.reserved.Add(-size)
+	if err := q.Problem(); err != nil || a.Verdict.Fate == message.Filtered {
+		return err
+	}
+	a.reserved = storedSize(&a.Message)
+	if a.Verdict.Fate == message.Dead && a.Message.Origin == "" {
+		a.reservedDead = a.reserved
+	}
+	all := q.quota.all.reserved.Add(a.reserved) + q.quota.all.stored.Load()
+	deadBefore := q.quota.dead.reserved.Add(a.reservedDead) - a.reservedDead + q.quota.dead.stored.Load()
+	switch {
+	case a.reservedDead > 0 && deadBefore >= q.options.Limits.MaxDead():
+		q.Unreserve(a)
+		return ErrDeadFull
+	case all > q.quota.limit:
+		q.Unreserve(a)
 		return ErrFull
 	}
-	a.reserved = size
 	return nil
 }
 
 // Unreserve undoes [Queue.Reserve].
 func (q *Queue) Unreserve(a *Arrival) {
-	q.quota.reserved.Add(-a.reserved)
-	a.reserved = 0
+	q.quota.all.reserved.Add(-a.reserved)
+	q.quota.dead.reserved.Add(-a.reservedDead)
+	a.reserved, a.reservedDead = 0, 0
 }
+
+// MaxDead is the size of the dead letters from which a push that would become one is
+// refused. Strangers' pushes then leave the rest to the backlog.
+func (l Limits) MaxDead() int64 { return l.MaxStored / 2 }
 
 // Fits reports whether m could be reserved if nothing else were stored.
 func (q *Queue) Fits(m *message.Message) bool { return storedSize(m) <= q.quota.limit }

@@ -73,10 +73,10 @@ func (s script[Request, Reply]) run(ctx context.Context, sub *Subscription, requ
 // not carry. The request says where in ARGV each is.
 type bulk []any
 
-// add returns the place in ARGV of the last value.
+// add returns the place in ARGV of the first value.
 func (b *bulk) add(values ...any) int {
 	*b = append(*b, values...)
-	return 1 + len(*b)
+	return 2 + len(*b) - len(values)
 }
 
 // A scriptStep is a [link.Step] that runs a script once for each request.
@@ -103,7 +103,7 @@ func (s *scriptStep[Request, Reply]) Receive(ctx context.Context) error {
 	for _, answer := range s.answers {
 		reply, err := s.script.decode(answer.Text())
 		if err != nil {
-			s.queue.repair(ctx, err)
+			s.queue.noteFailure(ctx, err)
 			return err
 		}
 		replies = append(replies, reply)
@@ -124,9 +124,10 @@ type receipt struct {
 
 // A transitionReply is what the reply of every transition has.
 type transitionReply struct {
-	Now    int64  `json:"now"`    // Redis's clock, in Unix milliseconds
-	Stored int64  `json:"stored"` // bytes that count against MAX_STORED
-	Due    millis `json:"due"`    // until something falls due
+	usage
+	Previous int64  `json:"previous"` // the number of the receipt that this one replaced
+	Now      int64  `json:"now"`      // Redis's clock, in Unix milliseconds
+	Due      millis `json:"due"`      // until something falls due
 }
 
 // millis is a duration as the scripts count it.

@@ -91,8 +91,9 @@ type settlementRequest struct {
 
 type settleReply struct {
 	transitionReply
-	Lost []int `json:"lost"` // places in the request
-	Dead []int `json:"dead"` // likewise, of the new dead letters
+	Lost      []int `json:"lost"` // places in the request
+	Delivered int64 `json:"delivered"`
+	Dead      []int `json:"dead"` // likewise, of the new dead letters
 }
 
 func (q *Queue) settleStep(settlements []*Settlement) link.Step {
@@ -111,11 +112,12 @@ func (q *Queue) settleStep(settlements []*Settlement) link.Step {
 	step.requests = []settleRequest{{q.newReceipt("settle"), requests}}
 	step.finish = func(replies []settleReply, _ error) {
 		for _, reply := range replies {
-			q.quota.observe(reply.Stored)
+			q.quota.observe(reply.usage)
 			q.alarm.advance(reply.Due)
 			for _, i := range reply.Lost {
 				settlements[i].Lost = true
 			}
+			q.losses.added.Add(-reply.Delivered)
 			for _, i := range reply.Dead {
 				q.noteDead(&settlements[i].Lease.Message, settlements[i].Verdict.Failure)
 			}

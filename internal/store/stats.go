@@ -24,6 +24,7 @@ var statsScript = newScript[statsRequest, Stats]("stats")
 type statsRequest struct {
 	Client   string `json:"client,omitempty"`
 	AliveFor millis `json:"alive_for"`
+	Receipt  string `json:"receipt,omitempty"` // of a queue that watches for losses
 }
 
 // Stats describe a subscription at one moment.
@@ -38,13 +39,16 @@ type Stats struct {
 	OldestAge millis `json:"oldest_age"`
 	NextDue   millis `json:"next_due"`
 
-	DeadLetters  int64 `json:"dead_letters"`
-	Archived     int64 `json:"archived"`
-	StoredBytes  int64 `json:"stored_bytes"`
+	DeadLetters int64 `json:"dead_letters"`
+	Archived    int64 `json:"archived"`
+	usage
 	ArchiveBytes int64 `json:"archive_bytes"`
 
 	Paused   bool  `json:"paused"`
 	Sidecars int64 `json:"sidecars"` // that deliver it
+
+	Epoch   int64 `json:"epoch"`   // when a queue first found the subscription's keys absent
+	Receipt int64 `json:"receipt"` // the number of the one that was asked for
 }
 
 // Backlog is the number of messages that are neither delivered nor dead.
@@ -89,7 +93,9 @@ func (m *monitor) poll() link.Step {
 	}
 	first := m.polledAt.IsZero()
 	m.polledAt = time.Now()
-	request := statsRequest{AliveFor: millisOf(3 * signInterval)}
+	losses := &m.queue.losses
+	added, confirmed := losses.added.Load(), losses.confirmed.Load()
+	request := statsRequest{AliveFor: millisOf(3 * signInterval), Receipt: m.queue.receiptField(enqueueReceipt)}
 	if time.Since(m.signedAt) >= signInterval {
 		request.Client = m.queue.clientName
 	}
@@ -104,10 +110,12 @@ func (m *monitor) poll() link.Step {
 		}
 		if request.Client != "" {
 			m.signedAt = m.polledAt
+			losses.checkReceipt(replies[0].Receipt, confirmed) // having written, it was no replica that lags
 		}
 		if repliesBefore == m.queue.quota.replies.Load() { // or else a batch has brought a newer total
-			m.queue.quota.observe(replies[0].StoredBytes)
+			m.queue.quota.observe(replies[0].usage)
 		}
+		losses.compare(m.stats.Load(), &replies[0], added)
 		m.publish(&replies[0])
 	}
 	return &scriptStep[statsRequest, Stats]{queue: m.queue, script: statsScript, requests: []statsRequest{request}, finish: finish}

@@ -84,7 +84,7 @@ func (s Service) Registered(ctx context.Context) (map[string]string, error) {
 	defer cancel()
 	settings, err := s.Client.HGetAll(ctx, registryKey(s.Name)).Result()
 	if err != nil {
-		return nil, fmt.Errorf("read the subscriptions from Redis: %w", err)
+		return nil, fmt.Errorf("read the subscriptions from Redis: %w", s.Client.Explain(err))
 	}
 	return settings, nil
 }
@@ -129,16 +129,16 @@ func (s Service) Subscription(name string) *Subscription {
 	return &Subscription{Name: name, client: s.Client, keys: newKeys(s.Name, name)}
 }
 
+var pauseScript = newScript[pauseRequest, struct{}]("pause")
+
+type pauseRequest struct {
+	Paused bool `json:"paused"`
+}
+
 // SetPaused stops or resumes deliveries on all sidecars. Claims obey at once, and
 // direct pushes within [link.PollInterval].
 func (s *Subscription) SetPaused(ctx context.Context, paused bool) error {
-	ctx, cancel := context.WithTimeout(ctx, link.Timeout)
-	defer cancel()
-	change := []any{"HDEL", s.keys.named("meta"), "paused"} // which a full Redis allows
-	if paused {
-		change = []any{"HSET", s.keys.named("meta"), "paused", 1}
-	}
-	if err := s.client.Do(ctx, change...).Err(); err != nil {
+	if _, err := pauseScript.run(ctx, s, pauseRequest{paused}); err != nil {
 		return fmt.Errorf("pause or resume %s: %w", s.Name, err)
 	}
 	return nil

@@ -52,7 +52,7 @@ func TestThrottleIsSharedAndPauseStopsClaims(t *testing.T) {
 
 func TestMaxStoredRefusesAllOrNothingAndHealsAfterHandEdits(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, store.Options{Limits: store.Limits{MaxStored: 10_000, SecretHeaders: []string{"host"}}})
+	r := newRig(t, store.Options{Limits: store.Limits{MaxStored: 10_000, Secrets: message.Secrets{Headers: []string{"host"}}}})
 	big := func(int) *store.Arrival { return dead(strings.Repeat("x", 2000)) }
 	if err := put(r.Queue, many(5, big)...); !errors.Is(err, store.ErrFull) || r.stats().DeadLetters != 0 {
 		t.Fatalf("an oversize batch: %v, %+v", err, r.stats())
@@ -73,7 +73,7 @@ func TestMaxStoredRefusesAllOrNothingAndHealsAfterHandEdits(t *testing.T) {
 
 func TestSecretHeadersStayOutOfBothStreams(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, store.Options{Limits: store.Limits{SecretHeaders: []string{"authorization"}, Archive: time.Hour, MaxArchive: 1 << 20}})
+	r := newRig(t, store.Options{Limits: store.Limits{Secrets: message.Secrets{Headers: []string{"authorization"}}, Archive: time.Hour, MaxArchive: 1 << 20}})
 	e := dead("body")
 	e.Message.Header, e.Message.Verified = message.Header("A: 1\r\nAUTHORIZATION: hunter2\r\nB: 2\r\n"), "github"
 	r.enqueue(e)
@@ -219,12 +219,16 @@ func TestAMoveBetweenSubscriptionsIsSafeToRepeat(t *testing.T) {
 	letter := r.entries(store.DeadLetters)[0]
 	for try := range 3 { // interrupted before the letter is removed, finished, and run by someone else
 		e := storekit.Redriven(letter)
-		must(t, put(into, e))
-		if (e.Verdict.Fate == message.Duplicate) != (try > 0) {
-			t.Fatalf("try %d: duplicate = %t", try, (e.Verdict.Fate == message.Duplicate))
+		move, err := r.BeginMove(t.Context(), []*store.Arrival{e}, into)
+		must(t, err)
+		if e.Verdict.Fate != message.Duplicate {
+			must(t, put(into, e))
+		}
+		if duplicate := e.Verdict.Fate == message.Duplicate; duplicate != (try > 0) {
+			t.Fatalf("try %d: duplicate = %t", try, duplicate)
 		}
 		if try > 0 {
-			must(t, r.FinishMove(t.Context(), []*store.Arrival{e}, into))
+			must(t, move.Finish(t.Context()))
 		}
 	}
 	there, err := into.Stats(t.Context())

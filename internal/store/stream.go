@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"doorstep/internal/message"
 	"doorstep/internal/store/link"
 )
 
@@ -21,13 +22,12 @@ const (
 	Archive     StreamKind = "archive"
 )
 
-// A Stream reads a subscription's dead letters, or its archive.
-//
-// Each has a private index: a stream with the same ids, which holds the entries'
-// sizes and what must not be public.
+// A Stream reads a subscription's dead letters, or its archive. lua/streams.lua
+// says how they are kept.
 type Stream struct {
 	*Subscription
-	Kind StreamKind
+	Kind    StreamKind
+	Secrets message.Secrets
 }
 
 func (s Stream) key() string { return s.keys.named(string(s.Kind)) }
@@ -71,46 +71,40 @@ func (s Stream) lastID(ctx context.Context, to time.Time) (string, error) {
 	return last[0].ID, nil
 }
 
-// readPage reads one page, and returns where the next starts. The index comes
-// first, since it tells the sizes.
+// readPage reads one page, and returns where the next starts. The twins come first,
+// since they tell the sizes.
 func (s Stream) readPage(ctx context.Context, start, end string) (page []*Entry, next string, err error) {
-	index, err := s.read(ctx, 0, "XRANGE", s.key()+":index", start, end, MaxBatch)
-	if err != nil {
-		return nil, "", err
+	twins := map[string]fields{}
+	for _, index := range []string{":index", ":sealed"} {
+		found, err := s.read(ctx, 0, "XRANGE", s.key()+index, start, end, MaxBatch)
+		if err != nil {
+			return nil, "", err
+		}
+		var bytes int64
+		for i, twin := range found {
+			bytes += fields(twin.Values).number("size")
+			if i > 0 && bytes > link.MaxBatchBytes {
+				end = found[i-1].ID
+				break
+			}
+			twins[twin.ID] = twin.Values
+			if i+1 == MaxBatch {
+				end = twin.ID
+			}
+		}
 	}
 	var bytes int64
-	indexed := make(map[string]*Entry, len(index))
-	for i, raw := range index {
-		e := new(Entry)
-		e.setPrivateFields(raw.Values)
-		if i > 0 && bytes+e.name.Size > link.MaxBatchBytes {
-			end = index[i-1].ID
-			break
-		}
-		bytes += e.name.Size
-		indexed[raw.ID] = e
-		if i+1 == MaxBatch {
-			end = raw.ID
-		}
+	for _, twin := range twins {
+		bytes += twin.number("size")
 	}
-
 	public, err := s.read(ctx, bytes, "XRANGE", s.key(), start, end, MaxBatch)
-	if err != nil {
-		return nil, "", err
-	}
 	if len(public) == MaxBatch {
 		end = public[MaxBatch-1].ID
 	}
-	for _, raw := range public {
-		e := indexed[raw.ID]
-		if e == nil {
-			e = &Entry{Foreign: true}
-		}
-		e.subscription = s.Name
-		e.setFields(raw.ID, raw.Values)
-		page = append(page, e)
+	for _, entry := range public {
+		page = append(page, s.readEntry(entry.ID, entry.Values, twins[entry.ID]))
 	}
-	return page, "(" + end, nil
+	return page, "(" + end, err
 }
 
 // read runs XRANGE or XREVRANGE, whose reply has about so many bytes.
@@ -122,10 +116,4 @@ func (s Stream) read(ctx context.Context, bytes int64, command, key, from, to st
 		return nil, fmt.Errorf("read %s: %w", s.key(), err)
 	}
 	return entries.Val(), nil
-}
-
-// Has reports whether an entry that was read earlier is still there.
-func (s Stream) Has(ctx context.Context, e *Entry) (bool, error) {
-	found, err := s.read(ctx, e.Message.Size(), "XRANGE", s.key(), e.name.ID, e.name.ID, 1)
-	return len(found) > 0, err
 }

@@ -13,7 +13,7 @@ import (
 const sweepPause = time.Millisecond
 
 // A Judge gives the verdict on a waiting message that gets no attempt.
-type Judge func(progress message.Progress, age time.Duration) message.Verdict
+type Judge func(progress message.Progress, age time.Duration, spent bool) message.Verdict
 
 // Sweep dead-letters what judge finds Dead, until ctx ends. No claim may come
 // across such a message soon: the app may be down or busy, the subscription
@@ -81,9 +81,10 @@ func (s *sweep) pick(members []string, cost message.Progress, redisNow int64) (c
 	c = &claim{request: claimRequest{Count: MaxBatch, LeaseFor: millisOf(leaseLength)}}
 	for ; looked < len(members) && bytes < link.MaxBatchBytes; looked++ {
 		t, ok := parseTicket(members[looked])
+		spent := t.wasLast()
 		t.progress.Counted += cost.Counted
 		t.progress.Strikes += cost.Strikes
-		if ok && s.judge(t.progress, millis(redisNow-t.since).Duration()).Fate == message.Dead {
+		if ok && s.judge(t.progress, millis(redisNow-t.since).Duration(), spent).Fate == message.Dead {
 			c.request.Members = append(c.request.Members, members[looked])
 			bytes += t.size
 		}
@@ -98,7 +99,7 @@ func (s *sweep) bury(ctx context.Context, c *claim, bytes int64) (buried int) {
 	leases, _ := s.queue.claimWithin(ctx, c, bytes, bytes) // or else next time
 	settlements := make([]*Settlement, len(leases))
 	for i, l := range leases {
-		settlements[i] = l.Settlement(s.judge(l.Progress, time.Since(l.Enqueued)))
+		settlements[i] = l.Settlement(s.judge(l.Progress, time.Since(l.Enqueued), l.Spent))
 	}
 	_ = s.queue.Settle(ctx, settlements...) // failing that, they lapse and are swept again
 	s.picked += len(c.leases)

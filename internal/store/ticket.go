@@ -13,16 +13,21 @@ import (
 // This is the only Go that knows how a ticket is written. lua/ticket.lua is its
 // twin, and describes the fields.
 
-const noGroup = "-"
+const (
+	noGroup              = "-"
+	receivesSeparator    = "/"        // in a token
+	prefixNote, markNote = ",p", ",m" // in a key
+)
 
 // A ticket is the part of a waiting message that changes.
 type ticket struct {
-	key      string
-	size     int64
-	since    int64 // on Redis's clock, in Unix milliseconds
-	position int64
-	wait     millis
-	progress message.Progress
+	key         string
+	size        int64
+	since       int64 // on Redis's clock, in Unix milliseconds
+	position    int64
+	wait        millis
+	progress    message.Progress
+	maxReceives int // under which it was leased, if it was pulled
 }
 
 // parseTicket reads a member of the schedule or of the leases.
@@ -41,6 +46,8 @@ func parseTicket(member string) (t ticket, ok bool) {
 	word() // the group matters only to Lua
 	t.since, t.position, t.wait = number(), number(), millis(number())
 	t.progress = message.Progress{Counted: int(number()), Excused: int(number()), Strikes: int(number()), Status: int(number())}
+	_, limit, _ := strings.Cut(member, receivesSeparator)
+	t.maxReceives, _ = strconv.Atoi(limit)
 	return t, ok
 }
 
@@ -48,22 +55,42 @@ func formatProgress(p message.Progress) string {
 	return fmt.Sprintf("%d %d %d %d", p.Counted, p.Excused, p.Strikes, p.Status)
 }
 
-// A key is an id and the digit of the try that wrote the envelope. Its encoding is
-// short, and sorts as the ids do, which breaks ties in the schedule.
-const keyLength = 22 + 1
+// A key starts with an id. Its encoding is short, and sorts as the ids do, which
+// breaks ties in the schedule.
+const idLength = 22
 
 var keyEncoding = base64.NewEncoding("-0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz").WithPadding(base64.NoPadding)
 
-// formatStub writes the start of a ticket: its key and its size.
-func formatStub(id message.ID, try int, size int64) string {
-	stub := keyEncoding.AppendEncode(make([]byte, 0, 48), id[:])
-	stub = append(stub, byte('0'+try), ' ')
-	return string(strconv.AppendInt(stub, size, 10))
+// formatStub writes the start of a ticket, and returns its key too.
+func formatStub(a *Arrival, try int, run *runRequest) (stub, key string) {
+	text := keyEncoding.AppendEncode(make([]byte, 0, 80), a.key[:])
+	text = append(text, byte('0'+try))
+	if a.Message.Prefix > 0 {
+		text = strconv.AppendInt(append(text, prefixNote...), int64(a.Message.Prefix), 10)
+	}
+	if a.DedupKey != "" {
+		text = fmt.Appendf(text, markNote+"%s.%d", run.Mark, run.MarkFor)
+	}
+	keyLength := len(text)
+	stub = string(strconv.AppendInt(append(text, ' '), storedSize(&a.Message), 10))
+	return stub, stub[:keyLength]
 }
+
+// prefixInKey returns the message's Prefix.
+func prefixInKey(key string) int {
+	_, note, _ := strings.Cut(key, prefixNote)
+	note, _, _ = strings.Cut(note, ",")
+	prefix, _ := strconv.Atoi(note)
+	return prefix
+}
+
+// wasLast reports whether a lease that has lapsed was given as its message's last
+// receive. One that was given under a higher MAX_RECEIVES was not.
+func (t ticket) wasLast() bool { return t.maxReceives > 0 && t.progress.Counted+1 >= t.maxReceives }
 
 // idInKey returns the id with which a key starts, or else a new one.
 func idInKey(key string) message.ID {
-	raw, err := keyEncoding.DecodeString(key[:min(len(key), keyLength-1)])
+	raw, err := keyEncoding.DecodeString(key[:min(len(key), idLength)])
 	if err != nil || len(raw) != len(message.ID{}) {
 		return message.NewID()
 	}

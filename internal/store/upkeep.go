@@ -1,53 +1,71 @@
 package store
 
 import (
+	"context"
 	"time"
 
 	"doorstep/internal/store/link"
+	"doorstep/internal/wait"
 )
 
-const upkeepInterval = time.Second
+const upkeepInterval, patrolInterval = time.Second, 3 * time.Second
 
 var upkeepScript = newScript[upkeepRequest, upkeepReply]("streams", "upkeep")
 
 type upkeepRequest struct {
-	DLQAge     millis `json:"dlq_age"`     // 0 for no limit
-	ArchiveAge millis `json:"archive_age"` // likewise
-	MaxArchive int64  `json:"max_archive"` // likewise
-	Rescue     bool   `json:"rescue"`      // schedule envelopes that have no ticket
-	cursors
-}
-
-// cursors say how far each stream has been searched for deletions by hand.
-type cursors struct {
-	DLQ     string `json:"dlq_cursor"`
-	Archive string `json:"archive_cursor"`
+	DLQAge     millis            `json:"dlq_age"`     // 0 for no limit
+	ArchiveAge millis            `json:"archive_age"` // 0 for the last limits that the archive had
+	MaxArchive int64             `json:"max_archive"`
+	Patrol     bool              `json:"patrol"`  // look for deleted entries even if the counts agree
+	Rescue     bool              `json:"rescue"`  // schedule envelopes that have no ticket
+	Cursors    map[string]string `json:"cursors"` // by index: how far it has been searched for deletions by hand
 }
 
 type upkeepReply struct {
-	OldLetters     int64 `json:"old_letters"`
-	OldArchived    int64 `json:"old_archived"`
-	ExcessArchived int64 `json:"excess_archived"`
-	Stranded       int64 `json:"stranded"` // envelopes that have no ticket
-	Rescued        int64 `json:"rescued"`
-	More           bool  `json:"more"`
-	cursors
+	OldLetters     int64             `json:"old_letters"`
+	OldArchived    int64             `json:"old_archived"`
+	ExcessArchived int64             `json:"excess_archived"`
+	Stranded       int64             `json:"stranded"` // envelopes that have no ticket
+	Rescued        int64             `json:"rescued"`
+	More           bool              `json:"more"`
+	Cursors        map[string]string `json:"cursors"` // by index: how far it has been searched for deletions by hand
 }
 
 // upkeep applies the retention limits, removes old marks, and heals the accounts
 // after edits by hand. Every sidecar does so, a bounded step at a time.
 type upkeep struct {
-	queue   *Queue
-	request upkeepRequest
-	dueAt   time.Time
+	queue              *Queue
+	request            upkeepRequest
+	dueAt, patrolledAt time.Time
 }
 
 func newUpkeep(q *Queue) *upkeep {
-	limits := q.options.Limits
-	return &upkeep{queue: q, dueAt: time.Now().Add(upkeepInterval), request: upkeepRequest{
-		DLQAge: millisOf(limits.DLQRetention), ArchiveAge: millisOf(limits.Archive), MaxArchive: limits.MaxArchive,
-		cursors: cursors{DLQ: "-", Archive: "-"},
-	}}
+	return &upkeep{queue: q, dueAt: time.Now().Add(upkeepInterval), request: upkeepFor(q.options.Limits)}
+}
+
+func upkeepFor(limits Limits) upkeepRequest {
+	return upkeepRequest{
+		DLQAge: millisOf(limits.DLQRetention), ArchiveAge: millisOf(limits.Archive), MaxArchive: limits.MaxArchive, Cursors: map[string]string{},
+	}
+}
+
+// Upkeep does all the housekeeping that is due, for a subscription that has no queue open.
+func (s *Subscription) Upkeep(ctx context.Context, limits Limits) error {
+	request := upkeepFor(limits)
+	request.Patrol = true
+	for {
+		reply, err := upkeepScript.run(ctx, s, request)
+		if err != nil || !reply.More || !wait.Sleep(ctx, sweepPause) {
+			return err
+		}
+		request.Cursors = reply.Cursors
+	}
+}
+
+// KeepArchiveLimits has upkeep go on applying the limits of an archive that is now off.
+func (s *Subscription) KeepArchiveLimits(ctx context.Context, limits Limits) error {
+	_, err := upkeepScript.run(ctx, s, upkeepFor(Limits{Archive: limits.Archive, MaxArchive: limits.MaxArchive}))
+	return err
 }
 
 func (u *upkeep) poll() link.Step {
@@ -55,6 +73,10 @@ func (u *upkeep) poll() link.Step {
 		return nil
 	}
 	u.dueAt = time.Now().Add(upkeepInterval)
+	u.request.Patrol = time.Since(u.patrolledAt) >= patrolInterval
+	if u.request.Patrol {
+		u.patrolledAt = time.Now()
+	}
 	return &scriptStep[upkeepRequest, upkeepReply]{queue: u.queue, script: upkeepScript, requests: []upkeepRequest{u.request}, finish: u.finish}
 }
 
@@ -63,7 +85,7 @@ func (u *upkeep) finish(replies []upkeepReply, err error) {
 		return // the link reports outages
 	}
 	reply, options := replies[0], &u.queue.options
-	u.request.cursors = reply.cursors
+	u.request.Cursors = reply.Cursors
 	// An envelope lacks a ticket for a moment if its script has to be sent again, so
 	// only the second sighting in a row is damage.
 	u.request.Rescue = reply.Stranded > 0 && !reply.More

@@ -1,6 +1,11 @@
 package subscription
 
 import (
+	"cmp"
+	"errors"
+	"time"
+
+	"doorstep/internal/content"
 	"doorstep/internal/message"
 	"doorstep/internal/store"
 	"doorstep/retry"
@@ -10,23 +15,19 @@ import (
 // direct offers a push to the app, and stores it only if that fails or is slow.
 func (s *Subscription) direct(push *Push) (Result, error) {
 	m, arrival := &push.Message, &push.copies[0].arrival
-	needsChallenge := s.challengesSNS.Load() && fromSNS(m) && !m.Header.HasCredentials()
+	needsChallenge := s.challengesSNS.Load() && content.FromSNS(m) && !m.Header.HasCredentials()
 	delivery, hasSlot := s.beginDelivery(m)
 	defer delivery.Close()
 
 	// The body counts against deliveries from here, so that a hung app cannot use up the memory for pushes.
 	if hasSlot && push.Memory.MoveTo(s.Memory.Deliveries) {
-		if !delivery.Try(m.ReceivedAt.Add(s.AckDeadline), push.Answer) {
+		// A slow push is stored early enough for its sync to come by the deadline.
+		push.Answer.By = m.ReceivedAt.Add(s.AckDeadline)
+		if !delivery.Try(push.Answer.By.Add(-min(s.Queue.SyncTime(), s.AckDeadline*3/4)), push.Answer) {
 			return s.handOff(push, &delivery)
 		}
-		switch {
-		case delivery.Verdict.Fate == message.Delivered:
-			s.count(message.Delivered)
-			return Result{Fate: message.Delivered, Answered: true}, nil
-		case delivery.Result.Challenged:
-			s.challengesSNS.CompareAndSwap(false, fromSNS(m))
-			s.Metrics.Received.Passed.Inc()
-			return Result{Answered: true}, nil
+		if result, answered := s.answerOf(m, &delivery); answered {
+			return result, nil
 		}
 		arrival.Verdict = delivery.Verdict
 		needsChallenge = needsChallenge && delivery.Result.Outcome == retry.Unreachable
@@ -38,7 +39,19 @@ func (s *Subscription) direct(push *Push) (Result, error) {
 	return push.store()
 }
 
-func fromSNS(m *message.Message) bool { return len(m.Header.Get("X-Amz-Sns-Message-Type")) > 0 }
+// answerOf reports whether a delivery has ended in an answer that is for the sender.
+func (s *Subscription) answerOf(m *message.Message, delivery *dispatch.Delivery) (Result, bool) {
+	switch {
+	case delivery.Verdict.Fate == message.Delivered:
+		s.count(message.Delivered)
+		return Result{Fate: message.Delivered, Answered: true}, true
+	case delivery.Verdict.Fate == "" && delivery.Result.Challenged:
+		s.challengesSNS.CompareAndSwap(false, content.FromSNS(m))
+		s.Metrics.Received.Passed.Inc()
+		return Result{Answered: true}, true
+	}
+	return Result{}, false
+}
 
 // beginDelivery takes a slot for a message, if one is free now.
 func (s *Subscription) beginDelivery(m *message.Message) (dispatch.Delivery, bool) {
@@ -48,30 +61,56 @@ func (s *Subscription) beginDelivery(m *message.Message) (dispatch.Delivery, boo
 	return s.Dispatcher.Begin(m)
 }
 
-// handOff stores a push whose attempt runs on. If it cannot be stored, only that
+// handOff stores a push whose attempt runs on, and still gives the sender the app's
+// answer if that comes by the deadline. If the push cannot be stored, only the
 // attempt's success can make it safe.
 func (s *Subscription) handOff(push *Push, delivery *dispatch.Delivery) (Result, error) {
 	arrival := &push.copies[0].arrival
 	arrival.Verdict.Progress, arrival.Wants = delivery.Progress, store.LeaseAlways
+	var write store.Write
 	err := s.Queue.Reserve(arrival)
 	if err == nil {
-		err = s.Queue.Enqueue(arrival).Confirmed()
+		write = s.Queue.Enqueue(arrival)
+		err = write.Written()
 	}
-	result := Result{Fate: message.Queued}
 	if err == nil {
 		s.logStored(arrival)
-	} else {
+	}
+	ended := time.Now().Before(push.Answer.By) && delivery.Try(push.Answer.By, push.Answer)
+	if !ended && (err != nil || write.Confirmed() != nil) {
 		delivery.Finish(push.Answer)
 	}
-	if delivery.Verdict.Fate == message.Delivered {
-		result, err = Result{Fate: message.Delivered, Answered: true}, nil
+
+	result, answered := s.answerOf(&push.Message, delivery)
+	fate := cmp.Or(delivery.Verdict.Fate, message.Queued)
+	if fate == message.Dead && err == nil {
+		err = s.checkDeadLimit()
 	}
-	if arrival.Lease != nil {
-		arrival.Lease.Memory = push.Memory.Pass()
-		delivery.Continue(arrival.Lease)
+	if lease := arrival.Lease; lease != nil {
+		if answered || errors.Is(err, store.ErrDeadFull) {
+			delivery.Verdict = message.Verdict{Fate: message.Delivered} // which takes the stored copy back
+		}
+		lease.Memory = push.Memory.Pass()
+		delivery.Continue(lease)
+	}
+	if answered {
+		return result, nil
 	}
 	if err == nil {
-		s.count(result.Fate)
+		err = write.Confirmed()
 	}
-	return result, err
+	if err == nil {
+		s.count(fate)
+	}
+	return Result{Fate: fate}, err
+}
+
+// checkDeadLimit returns [store.ErrDeadFull] if no further push may become a dead letter.
+func (s *Subscription) checkDeadLimit() error {
+	probe := store.Arrival{Verdict: message.Verdict{Fate: message.Dead}}
+	defer s.Queue.Unreserve(&probe)
+	if err := s.Queue.Reserve(&probe); errors.Is(err, store.ErrDeadFull) {
+		return err
+	}
+	return nil
 }

@@ -21,6 +21,8 @@ type pushCopy struct {
 	wanted  bool        // by the app, or at least by the archive
 	write   store.Write // nil until it is being stored
 
+	taken <-chan struct{} // closed when the app has it; nil unless that is worth waiting for
+
 	// For delivering it from memory, without a claim.
 	delivery dispatch.Delivery
 	memory   budget.Hold
@@ -41,7 +43,7 @@ func (p *Push) store() (Result, error) {
 	}
 	p.Memory.Release() // no batch reads the bytes any more
 	for c := range p.wantedCopies {
-		if err := c.write.Confirmed(); err != nil {
+		if err := c.awaitSafe(); err != nil {
 			return Result{}, err
 		}
 	}
@@ -76,6 +78,9 @@ func (c *pushCopy) begin(push *Push) {
 	} else {
 		c.delivery.Close()
 	}
+	if c.Queue.SyncTime() > 0 && !c.Archives {
+		c.taken = c.Takings.Watch(c.arrival.Message.ID)
+	}
 	c.write = c.Queue.Enqueue(&c.arrival)
 }
 
@@ -104,6 +109,16 @@ func (c *pushCopy) deliverIfLeased() {
 		c.delivery.Continue(lease)
 	}
 	c.release()
+}
+
+// awaitSafe waits until the copy is confirmed, or the app has taken it.
+func (c *pushCopy) awaitSafe() error {
+	select {
+	case <-c.write.Done():
+		return c.write.Confirmed()
+	case <-c.taken:
+		return nil
+	}
 }
 
 // release gives back whatever the copy still holds.

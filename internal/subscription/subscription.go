@@ -34,6 +34,7 @@ type Queue interface {
 	Reserve(*store.Arrival) error
 	Unreserve(*store.Arrival)
 	Enqueue(...*store.Arrival) store.Write
+	SyncTime() time.Duration
 }
 
 // A Subscription takes its copy of each push to its [FanOut].
@@ -46,6 +47,7 @@ type Subscription struct {
 
 	Queue      Queue
 	Dispatcher *dispatch.Dispatcher // nil if this sidecar does not deliver it
+	Takings    dispatch.Takings
 	Memory     budget.Accounts
 	MessageLog zerolog.Logger // for lines about single messages
 	Metrics    *metrics.Subscription
@@ -62,7 +64,7 @@ type FanOut []*Subscription
 type Push struct {
 	Message message.Message
 	Memory  budget.Hold // counts the message's bytes, which are in its buffer
-	Answer  *app.Answer // takes the app's own answer; nil if the sender has no use for it
+	Answer  *app.Answer // takes the app's own answer
 
 	content content.Content
 	copies  []pushCopy // one for each subscription
@@ -93,7 +95,11 @@ func (f FanOut) Accept(push *Push) (Result, error) {
 
 func (p *Push) release() {
 	for i := range p.copies {
-		p.copies[i].release()
+		c := &p.copies[i]
+		c.release()
+		if c.taken != nil {
+			c.Takings.Forget(c.arrival.Message.ID)
+		}
 	}
 	clear(p.copies)
 	p.copies = p.copies[:0]

@@ -47,7 +47,8 @@ func newRig(t *testing.T, mode subscription.Mode, memory *budget.Budget, answers
 		Mode: mode, AckDeadline: ackDeadline, Queue: r.queue, Memory: memory.NewAccounts(), MessageLog: zerolog.Nop(), Metrics: metrics.New("").Subscription("s"),
 	}
 	r.Dispatcher = dispatch.Start(dispatch.Options{
-		Rules: retry.Rules{Policy: policy, RetryStatuses: statuses, HoldWhenDown: true}, Queue: r.queue, Log: r.MessageLog, MessageLog: r.MessageLog, Metrics: r.Metrics,
+		Takings: &r.Takings,
+		Rules:   retry.Rules{Policy: policy, RetryStatuses: statuses, HoldWhenDown: true}, Queue: r.queue, Log: r.MessageLog, MessageLog: r.MessageLog, Metrics: r.Metrics,
 	}, r.app.ClientWith(timeout), 4)
 	go r.app.Run(t.Context())
 	t.Cleanup(func() {

@@ -27,8 +27,8 @@ type Redis struct {
 	args []string
 }
 
-// StartRedis starts a server with the append-only file on. Args are further
-// arguments, which win over the defaults: "--maxmemory", "4mb".
+// StartRedis starts a server that syncs every write to its append-only file. Args are
+// further arguments, which win over the defaults: "--maxmemory", "4mb".
 //
 // The binary is the one that TEST_REDIS_SERVER names, or else redis-server or
 // valkey-server from PATH.
@@ -59,7 +59,7 @@ func (r *Redis) StartReplica(args ...string) *Redis {
 
 func dataArgs(port string, extra []string) []string {
 	return append([]string{
-		"--port", port, "--bind", loopback, "--appendonly", "yes", "--save", "",
+		"--port", port, "--bind", loopback, "--appendonly", "yes", "--appendfsync", "always", "--save", "",
 		"--repl-diskless-sync", "no", // a diskless one waits for more replicas, and then for an acknowledgement
 	}, extra...)
 }

@@ -28,6 +28,8 @@ var errBadAnswer = errors.New("the app's answer is cut short, is not HTTP/1.1, o
 type Answer struct {
 	// Account, unless nil, holds a large body for a sender who waits for it.
 	Account *budget.Account
+	// By is until when that sender waits for the body, if that is after the wait for the head.
+	By time.Time
 
 	Header fasthttp.ResponseHeader
 	Body   []byte
@@ -73,7 +75,7 @@ func (a *Answer) readBody(from *conn, isHead bool, until time.Time) (keepAlive b
 		return keepAlive
 	}
 	if length < 0 || length > from.reader.Buffered() {
-		_ = from.SetReadDeadline(time.Now().Add(max(time.Until(until), lastWord)))
+		_ = from.SetReadDeadline(time.Now().Add(max(time.Until(until), time.Until(a.By), lastWord)))
 	}
 
 	a.decoder.Header.Reset()

@@ -53,7 +53,7 @@ func FuzzTarget(f *testing.F) {
 		if hasPrefix {
 			c.prefix = "/open"
 		}
-		forwarded := c.appendTarget(nil, target)
+		forwarded := c.appendTarget(nil, target, 0)
 		if got, err := url.ParseRequestURI(string(forwarded)); err != nil || !message.UnderPrefix([]byte(got.Path), "/base") || got.RawQuery != sent.RawQuery {
 			t.Errorf("%q is forwarded as %q", target, forwarded)
 		}

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"bytes"
 	"net/url"
 	"strconv"
 	"strings"
@@ -41,7 +42,7 @@ type Request struct {
 func (c *Client) appendHead(dst []byte, r Request) []byte {
 	m := r.Message
 	dst = append(append(dst, m.Method...), ' ')
-	dst = append(c.appendTarget(dst, m.Target), " HTTP/1.1\r\n"...)
+	dst = append(c.appendTarget(dst, m.Target, m.Prefix), " HTTP/1.1\r\n"...)
 	h := append(message.Header(dst), r.Header...)
 	if r.Header.Get(fasthttp.HeaderHost) == nil {
 		h = h.Add(fasthttp.HeaderHost, []byte(c.host))
@@ -71,16 +72,20 @@ func (c *Client) appendHead(dst []byte, r Request) []byte {
 	return append(h, "\r\n"...)
 }
 
-// appendTarget appends the request target that the app gets. The whole path of
-// a message from another subscription counts as its matched prefix.
-func (c *Client) appendTarget(dst, target []byte) []byte {
+// appendTarget appends the request target that the app gets. The prefix that APP_URL's
+// path replaces is the one that took the push, whatever PATH is now. Where its length
+// is unknown it is PATH, or else the whole path.
+func (c *Client) appendTarget(dst, target []byte, prefixLength int) []byte {
 	if c.base == "" {
 		return append(dst, target...)
 	}
 	path := message.PathOf(target)
+	if prefixLength == 0 && message.UnderPrefix(path, c.prefix) {
+		prefixLength = len(c.prefix)
+	}
 	matched := len(path)
-	if c.prefix != "" && len(path) > 1 && message.UnderPrefix(path, c.prefix) {
-		matched = len(strings.TrimSuffix(c.prefix, "/"))
+	if prefixLength > 0 && prefixLength < len(path) {
+		matched = len(bytes.TrimSuffix(path[:prefixLength], []byte("/")))
 	}
 	base := c.base
 	if matched < len(path) {

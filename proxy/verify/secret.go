@@ -41,6 +41,8 @@ func parseSecret(scheme message.Scheme, line string) ([]byte, error) {
 	switch {
 	case strings.ContainsFunc(line, unicode.IsControl):
 		return nil, errors.New("the secret holds a control character")
+	case strings.HasPrefix(line, "# "):
+		return nil, errors.New("a comment would count as a secret: remove it")
 	case scheme == Basic && !strings.Contains(line, ":"):
 		return nil, errors.New("a basic secret is USER:PASSWORD")
 	case scheme == Bearer && strings.Contains(line, " "):

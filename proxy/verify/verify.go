@@ -105,16 +105,26 @@ func (v *Verifier) Admit(m *message.Message) error {
 // signature that is about to expire renewed. That is m.Header itself if nothing
 // has to change; m is never modified.
 //
-// A message that this scheme did not admit is first verified as of its arrival.
-// If that fails, the error is a *[Refusal] and nothing is signed.
+// A message that this scheme did not admit is first verified as of its arrival, and
+// nothing is signed unless it passes. If it fails, it goes as it is if another scheme
+// admitted it, and otherwise the error is a *[Refusal].
 func (v *Verifier) Prepare(m *message.Message, now time.Time) (message.Header, error) {
-	if m.Verified != v.scheme {
-		if err := v.method.check(m); err != nil {
-			return nil, err
-		}
+	if m.Verified == v.scheme || isLogin(m.Verified) && isLogin(v.scheme) {
+		return v.method.present(m, now), nil
 	}
-	return v.method.present(m, now), nil
+	err := v.method.check(m)
+	switch {
+	case err == nil:
+		return v.method.present(m, now), nil
+	case m.Verified != "":
+		return m.Header, nil
+	default:
+		return nil, err
+	}
 }
+
+// isLogin reports whether a scheme's proof is a credential, which is not stored.
+func isLogin(scheme message.Scheme) bool { return scheme == Bearer || scheme == Basic }
 
 // readHeaders sets values[i] to the header names[i], skipping empty names. It
 // refuses a repeat, of which the app might read the other.

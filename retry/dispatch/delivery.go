@@ -179,6 +179,7 @@ func (d *Delivery) judge(result retry.Result) {
 	}
 	if result.Succeeded() {
 		d.Verdict = message.Verdict{Fate: message.Delivered}
+		dispatcher.Takings.announce(d.message.ID)
 		counts.Attempts.Delivered.Inc()
 		level := zerolog.DebugLevel
 		if d.waited || number > 1 {

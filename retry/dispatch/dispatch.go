@@ -36,6 +36,7 @@ type Options struct {
 	Rules      retry.Rules
 	Queue      Queue
 	Verifier   *verify.Verifier // or nil
+	Takings    *Takings
 	Panics     logs.Panics
 	Log        zerolog.Logger
 	MessageLog zerolog.Logger // for lines about single messages
@@ -59,7 +60,7 @@ func newClaimer(options Options, bounds retry.Bounds) claimer {
 
 // untried gives the verdict on a lease that gets no attempt now.
 func (c *claimer) untried(lease *store.Lease) message.Verdict {
-	return c.bounds.Untried(lease.Progress, time.Since(lease.Enqueued))
+	return c.bounds.Untried(lease.Progress, time.Since(lease.Enqueued), lease.Spent)
 }
 
 // prepare returns the header with which the app will accept m. For a message that

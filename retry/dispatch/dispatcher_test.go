@@ -38,7 +38,8 @@ func optionsFor(t *testing.T, policy string, queue *bubble.Queue) Options {
 	}
 	statuses, _ := retry.ParseFailures("429,5xx")
 	return Options{
-		Rules: retry.Rules{Policy: p, RetryStatuses: statuses, MaxRetryAfter: time.Hour, HoldWhenDown: true}, Queue: queue,
+		Takings: &Takings{},
+		Rules:   retry.Rules{Policy: p, RetryStatuses: statuses, MaxRetryAfter: time.Hour, HoldWhenDown: true}, Queue: queue,
 		Panics: logs.NewPanics(new(metrics.Counter), zerolog.Nop()), Log: zerolog.Nop(), MessageLog: zerolog.Nop(), Metrics: metrics.New("").Subscription("s"),
 	}
 }

@@ -148,6 +148,7 @@ func (p *Puller) Delete(leases []*store.Lease) error {
 			p.Metrics.Faults.LeaseLost.Inc()
 			p.MessageLog.Warn().Func(s.Lease.Message.Describe).Msg("a delete changed nothing: it was a repeat, or came after the visibility timeout")
 		} else {
+			p.Takings.announce(s.Lease.Message.ID)
 			p.Metrics.Attempts.Delivered.Inc()
 			p.MessageLog.Debug().Func(s.Lease.Message.Describe).Msg("deleted by the app")
 		}

@@ -5,6 +5,10 @@ package link
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,7 +33,8 @@ type Client struct {
 	options Options
 	log     zerolog.Logger
 
-	cluster *redis.ClusterClient // or nil
+	masterName string               // under Sentinel
+	cluster    *redis.ClusterClient // or nil
 	// first is the primary or, in a Cluster, the node that the URL names first.
 	first *redis.Client
 	// dials counts new connections: any of them may lead to another server.
@@ -42,7 +47,7 @@ func Connect(options Options, log zerolog.Logger) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{options: options, log: log}
+	c := &Client{options: options, log: log, masterName: o.MasterName}
 	logToOnce.Do(func() { redis.SetLogger(redisLog{log}) })
 	c.logIn(&o)
 	tune(&o)
@@ -84,9 +89,30 @@ func (c *Client) logIn(o *redis.UniversalOptions) {
 	if password, username := c.options.Password, o.Username; password != nil {
 		o.CredentialsProvider = func() (string, string) { return username, password() }
 	}
-	if secure := o.TLSConfig; secure != nil {
-		secure.ServerName = "" // each node under its own name, not the URL's first
-		secure.RootCAs, secure.GetClientCertificate = c.options.RootCAs, c.options.Certificate
+	if password := c.options.Password; password != nil && o.SentinelPassword == "" && o.SentinelUsername == "" {
+		o.SentinelPassword = password() // as in Bitnami's chart. A Sentinel that needs none takes any
+	}
+	if o.TLSConfig != nil {
+		o.Dialer = c.tlsDialer(o.TLSConfig.ServerName, o.TLSConfig.InsecureSkipVerify)
+	}
+}
+
+// tlsDialer takes a node's certificate if that is for the address that was dialled, or
+// for the URL's own host. Some hosts announce their nodes by IP address, and certify
+// only their name.
+func (c *Client) tlsDialer(urlHost string, skipVerify bool) func(ctx context.Context, network, address string) (net.Conn, error) {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		dial := func(name string) (net.Conn, error) {
+			dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: Timeout / 2}, Config: &tls.Config{
+				ServerName: name, InsecureSkipVerify: skipVerify, RootCAs: c.options.RootCAs, GetClientCertificate: c.options.Certificate,
+			}}
+			return dialer.DialContext(ctx, network, address)
+		}
+		conn, err := dial("")
+		if _, misnamed := errors.AsType[x509.HostnameError](err); misnamed {
+			return dial(urlHost)
+		}
+		return conn, err
 	}
 }
 

@@ -127,10 +127,10 @@ func (c *committer) awaitWork(ctx context.Context) bool {
 func (c *committer) commit(ctx context.Context, batches []*Batch) (hung bool) {
 	if problem := c.primary.inspector.problem(); problem != nil {
 		batches = slices.DeleteFunc(batches, func(b *Batch) bool {
-			if b.durable {
+			if b.durable != nil {
 				b.finishWrite(problem)
 			}
-			return b.durable
+			return b.durable != nil
 		})
 	}
 	if time.Since(c.usedAt) > time.Second {
@@ -162,7 +162,7 @@ func (c *committer) finishWrites(batches []*Batch, lastTry bool) (again []*Batch
 			again = append(again, b)
 			continue
 		}
-		if b.err == nil && b.durable {
+		if b.err == nil && b.durable != nil {
 			c.unconfirmed = append(c.unconfirmed, b)
 		}
 		b.finishWrite(b.err)

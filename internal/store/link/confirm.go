@@ -2,23 +2,35 @@ package link
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"doorstep/internal/wait"
 )
-
-// confirmTimeout is how long a write waits for its replicas or its fsync.
-const confirmTimeout = 3 * time.Second
-
-// A confirmation is what a write waits for before it counts as durable.
-type confirmation int
 
 const (
-	noConfirmation confirmation = iota
-	byReplica
-	byFsync
+	// confirmTimeout is how long a write waits for its replicas or its sync.
+	confirmTimeout = 3 * time.Second
+	// syncTime is how long a sync that comes once a second can take to be seen.
+	syncTime = time.Second + confirmStagger + 150*time.Millisecond
+	// watchPause parts the looks at a Redis whose sync is awaited.
+	watchPause = 5 * time.Millisecond
 )
+
+// A Confirmation is what a write waits for before it counts as durable. The zero
+// Confirmation is nothing.
+type Confirmation string
+
+// The confirmations, as people are told of them.
+const (
+	ByReplica     Confirmation = "a replica has it"
+	BySyncedWrite Confirmation = "Redis has synced it, which it does before it answers"
+	ByWaitAOF     Confirmation = "WAITAOF says that it is on disk"
+	ByWatching    Confirmation = "INFO shows that Redis has synced since"
+)
+
+func (c Confirmation) waits() bool { return c != "" && c != BySyncedWrite }
 
 // confirm returns nil once all that has been written on conn is durable.
 func (p *primary) confirm(ctx context.Context, conn *redis.Conn) error {
@@ -42,143 +54,58 @@ func (p *primary) confirm(ctx context.Context, conn *redis.Conn) error {
 }
 
 func (p *primary) awaitConfirmation(ctx context.Context, conn *redis.Conn, found *inspection) error {
-	switch found.confirmation {
-	case byReplica:
+	if found.server.Confirmation == ByReplica {
 		return p.awaitReplicas(ctx, conn, found.server)
-	case byFsync:
-		return awaitFsync(ctx, conn)
+	}
+	ctx, cancel := context.WithTimeout(ctx, confirmTimeout+Timeout)
+	defer cancel()
+	switch found.server.Confirmation {
+	case ByWaitAOF:
+		counts, err := conn.Do(ctx, "WAITAOF", 1, 0, confirmTimeout.Milliseconds()).Int64Slice()
+		if err == nil && (len(counts) == 0 || counts[0] == 0) { // to Redis a shortfall is no error
+			return errUnsynced
+		}
+		return err
+	case ByWatching:
+		return watchSync(ctx, conn)
 	default:
 		return nil
 	}
 }
 
-func awaitFsync(ctx context.Context, conn *redis.Conn) error {
-	ctx, cancel := context.WithTimeout(ctx, confirmTimeout+Timeout)
-	defer cancel()
-	counts, err := conn.Do(ctx, "WAITAOF", 1, 0, confirmTimeout.Milliseconds()).Int64Slice()
-	if err == nil && (len(counts) == 0 || counts[0] == 0) { // to Redis a shortfall is no error
-		return errUnconfirmed
+// watchSync stands in for WAITAOF. No field of INFO shows a sync. But under everysec,
+// Redis starts one as soon as its clock is in a later second than the last, if it has
+// written since. So a write is on disk if Redis has had nothing to write or sync, its
+// clock has then passed into a new second, and after that it again has nothing.
+func watchSync(ctx context.Context, conn *redis.Conn) error {
+	err := awaitQuiet(ctx, conn)
+	var now time.Time
+	if err == nil {
+		now, err = conn.Time(ctx).Result()
 	}
-	return err
-}
-
-// rejoinWatch is how long a replica that has been given up is looked for often. In
-// a rolling restart the failover comes soon after its return, and by then writes
-// must wait for it again.
-const rejoinWatch = 10 * time.Minute
-
-// replicas knows how many confirmations a write waits for.
-//
-// One would be enough, but a write waits for all replicas that are in step. In a
-// planned failover one is promoted while the others still follow the old primary,
-// and they would confirm writes that are about to be thrown away.
-type replicas struct {
-	mu        sync.Mutex
-	expected  expectation
-	most      int64     // that have ever been in step at once
-	givenUpAt time.Time // zero unless one is still missing
-}
-
-type expectation struct {
-	count int64
-	joins int64 // the primary's own count, when last seen
-}
-
-func (r *replicas) expectation() expectation {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.expected
-}
-
-// observe raises the expectation to the replicas that a primary has in step. One
-// that has joined since the last look may have been promoted already, and so be
-// gone again: then writes wait for as many as there have ever been.
-func (r *replicas) observe(server Server) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	count := max(server.inStep, 1)
-	r.most = max(r.most, count)
-	if server.joins != r.expected.joins {
-		count, r.expected.joins = r.most, server.joins
+	for next := now.Truncate(time.Second).Add(time.Second); err == nil && now.Before(next); {
+		wait.Sleep(ctx, next.Sub(now))
+		now, err = conn.Time(ctx).Result()
 	}
-	if count > r.expected.count {
-		r.expected.count, r.givenUpAt = count, time.Time{}
-	}
-}
-
-// giveUp lowers the expectation, unless it has changed since the wait began.
-func (r *replicas) giveUp(was expectation, count int64) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.expected == was {
-		r.expected.count, r.givenUpAt = count, time.Now()
-	}
-}
-
-// awaited reports whether a replica has lately been given up.
-func (r *replicas) awaited() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return time.Since(r.givenUpAt) < rejoinWatch
-}
-
-// awaitReplicas returns nil once the expected replicas have the writes of conn. It
-// gives a missing one up only if a new connection still leads to the same primary.
-func (p *primary) awaitReplicas(ctx context.Context, conn *redis.Conn, server Server) error {
-	for range MaxTries {
-		before := p.replicas.expectation()
-		confirmed, err := p.askReplicas(ctx, conn, before.count)
-		after := p.replicas.expectation()
-		switch {
-		case err != nil:
-			return err
-		case confirmed == 0:
-			return errUnconfirmed
-		case confirmed >= after.count && confirmed >= before.count:
-			return nil
-		case after.count > before.count || after.joins != before.joins:
-			continue // one has joined meanwhile, and must be waited for too
-		case p.currentRunID(ctx) != server.RunID:
-			return errDeposed
-		}
-		p.replicas.giveUp(before, confirmed)
-		p.inspector.doubt.Send()
-		return nil
-	}
-	return errUnconfirmed
-}
-
-// askReplicas waits for count replicas, and then counts them again.
-func (p *primary) askReplicas(ctx context.Context, conn *redis.Conn, count int64) (confirmed int64, err error) {
-	ctx, cancel := context.WithTimeout(ctx, confirmTimeout+Timeout)
-	defer cancel()
-	pipe := conn.Pipeline()
-	answer := pipe.Do(ctx, "WAIT", count, confirmTimeout.Milliseconds())
-	stats, replication := redis.NewInfoCmd(ctx, "INFO", "stats"), redis.NewInfoCmd(ctx, "INFO", "replication")
-	_ = pipe.BatchProcess(ctx, stats, replication) // it only queues them
-	_, err = pipe.Exec(ctx)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	p.replicas.observe(infoOf(stats, replication).server())
-	return answer.Int64()
+	return awaitQuiet(ctx, conn)
 }
 
-// currentRunID returns the run id of the server that a new connection leads to,
-// or "" if there is none. Under Sentinel, to dial is to ask a Sentinel.
-func (p *primary) currentRunID(ctx context.Context) string {
-	ctx, cancel := context.WithTimeout(ctx, Timeout)
-	defer cancel()
-	homes := p.homes()
-	if len(homes) == 0 {
-		return ""
+// awaitQuiet waits until the append-only file has nothing to be written or synced.
+func awaitQuiet(ctx context.Context, conn *redis.Conn) error {
+	for pause := time.Duration(0); wait.Sleep(ctx, pause); pause = watchPause {
+		answer := conn.InfoMap(ctx, "persistence")
+		file := infoOf(answer)
+		switch {
+		case answer.Err() != nil:
+			return answer.Err()
+		case file["aof_enabled"] != "1":
+			return errNoAOF
+		case file.number("aof_buffer_length") == 0 && file.number("aof_pending_bio_fsync") == 0:
+			return nil
+		}
 	}
-	o := p.link.client.primaryOf(ctx, homes[0].key).Options()
-	fresh := redis.NewClient(&redis.Options{
-		Network: o.Network, Addr: o.Addr, Dialer: o.Dialer, DialTimeout: o.DialTimeout,
-		Username: o.Username, Password: o.Password, CredentialsProvider: o.CredentialsProvider,
-		Protocol: o.Protocol, DisableIdentity: true, ContextTimeoutEnabled: true,
-	})
-	defer fresh.Close()
-	return fresh.InfoMap(ctx, "server").Item("Server", "run_id")
+	return errUnsynced
 }

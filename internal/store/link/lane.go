@@ -23,12 +23,19 @@ type Step interface {
 	Finish(err error)
 }
 
+// A DurableStep is one whose writes are confirmed, and is not sent to an unfit primary.
+type DurableStep interface {
+	Step
+	// Confirmed is called once they are as safe as DURABILITY asks.
+	Confirmed()
+}
+
 // A Batch is items that share a step. There is no timer: a batch is whatever
 // gathered in its lane while the round trip before it was in Redis.
 type Batch struct {
 	step    Step
 	bytes   int64
-	durable bool
+	durable DurableStep // the step, if it is one
 
 	written, confirmed chan struct{}
 	err, confirmErr    error
@@ -41,25 +48,31 @@ func (b *Batch) Written() error {
 	return b.err
 }
 
-// Confirmed waits until the batch of a durable lane is as safe as DURABILITY
+// Confirmed waits until the batch of a [DurableStep] is as safe as DURABILITY
 // asks. After an error it may or may not be in Redis.
 func (b *Batch) Confirmed() error {
 	<-b.confirmed
 	return b.confirmErr
 }
 
+// Done is closed when [Batch.Confirmed] would return.
+func (b *Batch) Done() <-chan struct{} { return b.confirmed }
+
 // finishWrite ends the wait for the write, and for the confirmation if none is to come.
 func (b *Batch) finishWrite(err error) {
 	b.err = err
 	b.step.Finish(err)
 	close(b.written)
-	if err != nil || !b.durable {
+	if err != nil || b.durable == nil {
 		finishConfirmations([]*Batch{b}, err)
 	}
 }
 
 func finishConfirmations(batches []*Batch, err error) {
 	for _, b := range batches {
+		if err == nil && b.durable != nil {
+			b.durable.Confirmed()
+		}
 		b.confirmErr = err
 		close(b.confirmed)
 	}
@@ -70,7 +83,6 @@ func finishConfirmations(batches []*Batch, err error) {
 type Lane[T any] struct {
 	Home     *Home
 	MaxItems int
-	Durable  bool // its batches are confirmed, and are not sent to an unfit primary
 	NewStep  func(items []T) Step
 
 	mu      sync.Mutex
@@ -87,7 +99,7 @@ func (l *Lane[T]) Add(bytes int64, items ...T) *Batch {
 	l.mu.Lock()
 	count := len(l.waiting)
 	if count == 0 || !l.fits(l.waiting[count-1], bytes, len(items)) {
-		batch := Batch{durable: l.Durable, written: make(chan struct{}), confirmed: make(chan struct{})}
+		batch := Batch{written: make(chan struct{}), confirmed: make(chan struct{})}
 		l.waiting = append(l.waiting, &openBatch[T]{Batch: batch})
 	}
 	last := l.waiting[len(l.waiting)-1]
@@ -118,5 +130,6 @@ func (l *Lane[T]) take() *Batch {
 		l.Home.current().committer.join(l)
 	}
 	oldest.step = l.NewStep(oldest.items)
+	oldest.durable, _ = oldest.step.(DurableStep)
 	return &oldest.Batch
 }

@@ -26,7 +26,7 @@ type Durability string
 
 // The durabilities, as DURABILITY spells them.
 const (
-	DurabilityAuto    Durability = "auto"    // replica where there has been one, else local
+	DurabilityAuto    Durability = "auto"    // replica where there has been one, else fsync as far as Redis allows
 	DurabilityReplica Durability = "replica" // a replica has confirmed the write
 	DurabilityFsync   Durability = "fsync"   // the primary has synced the write to disk
 	DurabilityLocal   Durability = "local"   // the primary has its append-only file on

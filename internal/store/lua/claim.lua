@@ -106,5 +106,5 @@ return once(function()
   variadic('ZREM', schedule, from[schedule])
   variadic('ZREM', leases, from[leases])
   local due = state.paused == 0 and math.max(nextDue(request.grace), throttled) or math.huge
-  return { leases = listOrNil(taken), needed = needed, due = finite(due) }, #taken > 0
+  return { leases = listOrNil(taken), lapsed = listOrNil(from[leases]), needed = needed, due = finite(due) }, #taken > 0
 end)

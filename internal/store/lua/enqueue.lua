@@ -1,5 +1,6 @@
--- Enqueues messages whose envelopes the same MULTI has just written to `bodies`.
--- They come in runs of messages that are treated alike. See enqueue.go.
+-- Enqueues messages whose envelopes the same MULTI has just written to `bodies`, or
+-- that replace dead letters and have their envelopes in ARGV. They come in runs of
+-- messages that are treated alike. See enqueue.go.
 
 local leased, scheduled, waiting, marked, isMarked = {}, {}, {}, {}, {}
 local due = math.huge
@@ -16,11 +17,11 @@ local function addTickets(args, score, head, run, tail)
   end
 end
 
--- A run is a duplicate if the dead letter that it replaces has gone, or if its
--- mark is set. Otherwise the letter is removed, or the mark is set.
+-- A run is a duplicate if the dead letter that it replaces has gone or is being
+-- moved, or if its mark is set. Otherwise the letter is removed, or the mark is set.
 local function isDuplicate(run)
   if run.replaces then
-    return not remove(deadLetters, run.replaces)
+    return destinationOf(run.replaces) or not remove(run.replaces)
   elseif not run.mark then
     return false
   elseif isMarked[run.mark] or (tonumber(redis.call('ZSCORE', marks, run.mark)) or 0) > now then
@@ -66,14 +67,19 @@ local function place(run)
 end
 
 local function enqueue()
-  redis.call('HSET', meta, 'format', '1') -- the first write, so that a full Redis refuses the script
-  local results, unwanted = {}, {}
+  if request.envelopes_at then
+    runEvenIfFull()
+    redis.call('HSET', bodies, unpack(ARGV, request.envelopes_at))
+  end
+  redis.call('HSET', meta, 'format', '1') -- or else the first write, so that a full Redis refuses the script
+  local results, unwanted, added = {}, {}, 0
   for i, run in ipairs(request.runs) do
     if isDuplicate(run) then
       addKeys(unwanted, run)
-      results[i] = { duplicate = true }
+      results[i] = { duplicate = true, moving = run.replaces and destinationOf(run.replaces) and true or nil }
     else
       results[i] = { lease_tail = place(run) }
+      added = added + ((run.replaces or run.fate == 'filtered') and 0 or #run.stubs)
     end
   end
   variadic('ZADD', leases, leased)
@@ -81,13 +87,14 @@ local function enqueue()
   variadic('ZADD', blocked, waiting)
   variadic('ZADD', marks, marked)
   variadic('HDEL', bodies, unwanted)
-  forgetRemoved(deadLetters)
+  forgetRemoved()
   local trimmed = request.max_archive > 0 and trim(archive, '+', request.max_archive) or 0
-  return { runs = results, due = finite(due), trimmed = trimmed, try = request.try }
+  return { runs = results, due = finite(due), added = added, trimmed = trimmed, try = request.try }
 end
 
 -- Each try has keys of its own, so a repeat's envelopes are spare copies.
 local function dropEnvelopes()
+  runEvenIfFull()
   local keys = {}
   for _, run in ipairs(request.runs) do
     addKeys(keys, run)

@@ -4,7 +4,7 @@
 runEvenIfFull()
 
 local scheduled, gone, unblocked, emptied = {}, {}, {}, {}
-local due, anyBlocked = math.huge, nil
+local due, delivered, anyBlocked = math.huge, 0, nil
 
 local function reschedule(member, delay)
   due = math.min(due, delay)
@@ -35,6 +35,15 @@ local function removeFromBacklog(lease)
   end
 end
 
+-- Lets the sender's own redelivery of a dead letter through, unless a later message
+-- has set the mark again.
+local function forgetMark(lease)
+  local mark, expiry = markOf(lease)
+  if mark and tonumber(redis.call('ZSCORE', marks, mark)) == expiry then
+    redis.call('ZREM', marks, mark)
+  end
+end
+
 local function requeue(lease, newProgress, delay)
   local fixed, _, _, wait, progress = splitTicket(lease)
   reschedule(joinTicket(fixed, wait, newProgress or progress), delay)
@@ -44,11 +53,13 @@ end
 local function settle(settlement)
   local lease, fate = settlement.lease, settlement.fate
   if fate == 'delivered' then
+    delivered = delivered + 1
     removeFromBacklog(lease)
   elseif fate == 'queued' then
     requeue(lease, settlement.progress, settlement.delay or 0)
   elseif fate == 'dead' and not (settlement.if_missing and redis.call('HSTRLEN', bodies, keyOf(lease)) > 0) then
     append(deadLetters, settlement.dead)
+    forgetMark(lease)
     removeFromBacklog(lease)
     return true
   else -- the envelope is there after all, or the caller gave no fate
@@ -76,5 +87,5 @@ return once(function()
   variadic('SREM', groups, emptied)
   variadic('ZREM', leases, members)
   variadic('HDEL', bodies, gone)
-  return { lost = listOrNil(lost), dead = listOrNil(dead), due = finite(due) }
+  return { lost = listOrNil(lost), dead = listOrNil(dead), delivered = delivered, due = finite(due) }
 end)

@@ -57,7 +57,10 @@ local function runEvenIfFull()
 end
 
 -- `state` is the numbers in `meta`. save() writes those that have changed.
-local fields = { 'backlog_bytes', 'dlq_bytes', 'archive_bytes', 'position', 'throttled_to', 'turn', 'paused' }
+local fields = {
+  'backlog_bytes', 'dlq_bytes', 'dlq_sealed_bytes', 'archive_bytes', 'archive_sealed_bytes',
+  'position', 'throttled_to', 'turn', 'paused',
+}
 local state, saved = {}, redis.call('HMGET', meta, unpack(fields))
 for i, field in ipairs(fields) do
   saved[i] = tonumber(saved[i]) or 0
@@ -96,6 +99,13 @@ local function save(changes)
   variadic('HSET', meta, changes)
 end
 
+-- Adds to a reply the bytes that count against MAX_STORED. See usage in quota.go.
+local function withUsage(reply)
+  reply.dead_bytes = state.dlq_bytes + state.dlq_sealed_bytes
+  reply.stored_bytes = state.backlog_bytes + reply.dead_bytes
+  return reply
+end
+
 local function lowestScore(key)
   return tonumber(redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]) or math.huge
 end
@@ -129,8 +139,8 @@ local function once(run, onRepeat)
   end
 
   local reply, changed = run()
-  reply.now, reply.stored = now, state.backlog_bytes + state.dlq_bytes
-  reply = cjson.encode(reply)
+  reply.now, reply.previous = now, tonumber(last)
+  reply = cjson.encode(withUsage(reply))
   save(changed == false and {} or { field, int(batch), field .. '.reply', reply })
   return reply
 end

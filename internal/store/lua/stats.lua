@@ -1,9 +1,16 @@
 -- Describes a subscription. It writes nothing, but for recording request.client
--- as alive if that is given. See stats.go.
+-- as alive and starting an epoch, when a queue asks. See stats.go.
 
 if request.client then
   runEvenIfFull()
   redis.call('ZADD', clients, int(now), request.client)
+end
+
+local epoch, receipt = unpack(redis.call('HMGET', meta, 'epoch', request.receipt or ''))
+if request.receipt and not epoch then
+  runEvenIfFull()
+  epoch = int(now)
+  redis.call('HSET', meta, 'epoch', epoch)
 end
 
 local sidecars = 0
@@ -14,7 +21,7 @@ for _, client in ipairs(redis.call('ZRANGEBYSCORE', clients, int(now - request.a
 end
 local lapsed = redis.call('ZCOUNT', leases, '-inf', int(now))
 
-return cjson.encode({
+return cjson.encode(withUsage({
   now = now,
   scheduled = redis.call('ZCARD', schedule),
   due = redis.call('ZCOUNT', schedule, '-inf', int(now)),
@@ -25,8 +32,9 @@ return cjson.encode({
   next_due = finite(nextDue(0)),
   dead_letters = redis.call('XLEN', dlqKey),
   archived = redis.call('XLEN', archiveKey),
-  stored_bytes = state.backlog_bytes + state.dlq_bytes,
-  archive_bytes = state.archive_bytes,
+  archive_bytes = state.archive_bytes + state.archive_sealed_bytes,
   paused = state.paused == 1,
   sidecars = sidecars,
-})
+  epoch = tonumber(epoch),
+  receipt = tonumber(receipt),
+}))

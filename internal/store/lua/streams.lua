@@ -1,91 +1,145 @@
 -- Comes before the scripts that write the dead letters or the archive.
 --
--- Each public stream has a private index: a stream with the same ids, holding
--- each entry's size and what must not be public. People may delete from the
--- public one by hand; the index is how the accounts find out.
+-- Each entry of a public stream has a twin with the same id in a private index,
+-- which holds its size and what must not be public. People may delete from the
+-- public stream by hand; the twins are how the byte counts find out.
+--
+-- An entry whose query was redacted is "sealed", and has its twin in a second index
+-- with a byte count of its own. A release that knows only the first takes it for
+-- one that was added by hand, and refuses to send it without its query.
 
-local deadLetters = { key = dlqKey, index = dlqIndex, bytes = 'dlq_bytes' }
-local archive = { key = archiveKey, index = archiveIndex, bytes = 'archive_bytes' }
+local deadLetters = {
+  key = dlqKey, moving = dlqMoving,
+  plain = { key = dlqIndex, bytes = 'dlq_bytes' }, sealed = { key = dlqSealed, bytes = 'dlq_sealed_bytes' },
+}
+local archive = {
+  key = archiveKey,
+  plain = { key = archiveIndex, bytes = 'archive_bytes' }, sealed = { key = archiveSealed, bytes = 'archive_sealed_bytes' },
+}
 
 -- No call looks at more entries, or frees or loads much more bytes, than this.
 local maxEntries, maxBytes = 500, 4194304
 
-local function sizeOf(indexEntry)
-  return tonumber(indexEntry[2][2])
+local function indexOf(stream, entry)
+  return entry.sealed and stream.sealed or stream.plain
 end
 
--- Starts the accounts of an emptied stream afresh. A deleted stream's ids may
+local function bytesIn(stream)
+  return state[stream.plain.bytes] + state[stream.sealed.bytes]
+end
+
+local function addBytes(index, bytes)
+  state[index.bytes] = state[index.bytes] + bytes
+end
+
+local function sizeOf(twin)
+  return tonumber(twin[2][2])
+end
+
+local function holds(stream, id)
+  return #redis.call('XRANGE', stream.key, id, id) > 0
+end
+
+-- Starts the private keys of an emptied stream afresh. A deleted stream's ids may
 -- start lower than its index's last one.
 local function resetIfEmpty(stream)
   if not stream.checked and redis.call('XLEN', stream.key) == 0 then
-    redis.call('UNLINK', stream.index)
-    state[stream.bytes] = 0
+    redis.call('UNLINK', stream.plain.key, stream.sealed.key, stream.moving or unused)
+    state[stream.plain.bytes], state[stream.sealed.bytes] = 0, 0
   end
   stream.checked = true
 end
 
--- Appends a new entry, whose bytes are in ARGV. See newEntry in entry.go.
+-- Appends a new entry, whose sender's bytes are in ARGV. See newEntry in entry.go.
 local function append(stream, entry, position)
-  if entry.sequence_at then
-    ARGV[entry.sequence_at] = position or '0'
+  local uri, headers, body, group, wholeHeaders, wholeURI, problem, response = unpack(ARGV, entry.at, entry.at + 7)
+  local fields
+  if entry.reason then
+    fields = {
+      'id', entry.id, 'reason', entry.reason, 'status', entry.status, 'error', problem, 'attempts', entry.attempts,
+      'received_at', entry.received_at, 'method', entry.method, 'uri', uri, 'headers', headers, 'body', body, 'response', response,
+    }
+  else
+    fields = { 'id', entry.id, 'received_at', entry.received_at, 'method', entry.method, 'uri', uri, 'headers', headers, 'body', body }
+  end
+  if group ~= '' then
+    local n = #fields
+    fields[n + 1], fields[n + 2], fields[n + 3], fields[n + 4] = 'group', group, 'sequence', entry.sequence or position or '0'
   end
   resetIfEmpty(stream)
-  local id = redis.call('XADD', stream.key, '*', unpack(ARGV, entry.first_at, entry.last_at))
-  redis.call('XADD', stream.index, id, 'size', int(entry.size), 'verified', entry.verified, 'headers', ARGV[entry.headers_at])
-  state[stream.bytes] = state[stream.bytes] + entry.size
+  local id, index = redis.call('XADD', stream.key, '*', unpack(fields)), indexOf(stream, entry)
+  redis.call('XADD', index.key, id, 'size', int(entry.size), 'verified', entry.verified, 'headers', wholeHeaders, 'uri', wholeURI, 'prefix', entry.prefix)
+  addBytes(index, entry.size)
 end
 
-local function forget(stream, indexEntry)
-  redis.call('XDEL', stream.index, indexEntry[1])
-  state[stream.bytes] = state[stream.bytes] - sizeOf(indexEntry)
+-- Returns the subscription into which a dead letter is being moved, or false.
+local function destinationOf(letter)
+  deadLetters.anyMoving = deadLetters.anyMoving or redis.call('EXISTS', dlqMoving)
+  return deadLetters.anyMoving == 1 and redis.call('HGET', dlqMoving, letter.id)
 end
 
--- Removes the entry with the given id and size, and reports whether it was there.
--- Call forgetRemoved() before the script ends.
-local removedIDs = {}
-local function remove(stream, entry)
-  if redis.call('XDEL', stream.key, entry.id) == 0 then
+-- Removes the dead letter with the given id and size, and reports whether it was
+-- there. Call forgetRemoved() before the script ends.
+local function remove(letter)
+  if redis.call('XDEL', dlqKey, letter.id) == 0 then
     return false
   end
-  removedIDs[#removedIDs + 1] = entry.id
-  state[stream.bytes] = state[stream.bytes] - entry.size
+  local index = indexOf(deadLetters, letter)
+  index.removed = index.removed or {}
+  table.insert(index.removed, letter.id)
+  addBytes(index, -letter.size)
   return true
 end
 
--- Removes from the index what remove() has taken from the stream. If those were
--- the oldest entries of both, a trim does that for a fraction of what XDEL costs.
-local function forgetRemoved(stream)
-  local last = removedIDs[#removedIDs]
-  if last and redis.call('XLEN', stream.index) == redis.call('XLEN', stream.key) + #removedIDs
-    and #redis.call('XRANGE', stream.key, '-', last, 'COUNT', 1) == 0
-    and redis.call('XTRIM', stream.index, 'MINID', last) == #removedIDs - 1 then
-    removedIDs = { last }
+-- Removes the twins of what remove() has taken. If those were the oldest entries,
+-- a trim does that for a fraction of what XDEL costs.
+local function forgetRemoved()
+  local index = deadLetters.plain
+  local removed = index.removed or {}
+  local last = removed[#removed]
+  if last and redis.call('XLEN', index.key) == redis.call('XLEN', dlqKey) + #removed
+    and #redis.call('XRANGE', dlqKey, '-', last, 'COUNT', 1) == 0
+    and redis.call('XTRIM', index.key, 'MINID', last) == #removed - 1 then
+    removed = { last }
   end
-  variadic('XDEL', stream.index, removedIDs)
+  variadic('XDEL', index.key, removed)
+  variadic('XDEL', dlqSealed, deadLetters.sealed.removed or {})
+end
+
+-- Returns the index that has the oldest twin up to id `last`, and its first twins:
+-- those that are older than all of the other index's.
+local function oldestTwins(stream, last)
+  local firstSealed = redis.call('XRANGE', stream.sealed.key, '-', last, 'COUNT', 1)[1]
+  local twins = redis.call('XRANGE', stream.plain.key, '-', firstSealed and firstSealed[1] or last, 'COUNT', 16)
+  if #twins == 0 and firstSealed then
+    return stream.sealed, { firstSealed }
+  end
+  return stream.plain, twins
 end
 
 -- Removes the oldest entries up to id `last` while the stream holds more than
 -- `keep` bytes. Returns how many went, and whether more should.
 local function trim(stream, last, keep)
   local removed, seen, freed = 0, 0, 0
-  while state[stream.bytes] > keep do
+  while bytesIn(stream) > keep do
     if seen >= maxEntries or freed >= maxBytes then
       return removed, true
     end
-    local page, gone = redis.call('XRANGE', stream.index, '-', last, 'COUNT', 16), {}
-    if #page == 0 then
+    local index, twins = oldestTwins(stream, last)
+    if #twins == 0 then
       break
     end
-    for _, indexEntry in ipairs(page) do
-      if state[stream.bytes] <= keep or freed >= maxBytes then
+    local gone = {}
+    for _, twin in ipairs(twins) do
+      if bytesIn(stream) <= keep or freed >= maxBytes then
         break
       end
-      gone[#gone + 1] = indexEntry[1]
-      freed = freed + sizeOf(indexEntry)
-      state[stream.bytes] = state[stream.bytes] - sizeOf(indexEntry)
+      gone[#gone + 1] = twin[1]
+      freed = freed + sizeOf(twin)
+      addBytes(index, -sizeOf(twin))
     end
     removed, seen = removed + redis.call('XDEL', stream.key, unpack(gone)), seen + #gone
-    redis.call('XDEL', stream.index, unpack(gone))
+    redis.call('XDEL', index.key, unpack(gone))
   end
   return removed, false
 end

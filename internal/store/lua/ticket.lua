@@ -5,7 +5,9 @@
 --
 --   key size group since position wait counted excused strikes status
 --
--- key       the field of `bodies`
+-- key       the field of `bodies`: an id and the digit of the try that wrote it; then
+--           ",p" and the length of the PATH that took the message; then, if it set a
+--           mark, ",m", the mark, "." and for how long
 -- size      the bytes that it counts against MAX_STORED; with the key, its stub
 -- group     the digest of its ordering key, or "-"
 -- since     when it was enqueued
@@ -14,7 +16,8 @@
 -- the rest  its progress, which Go decides
 --
 -- In `leases` a ticket is followed by its owner's token, so a late owner names a
--- member that no longer exists. In `blocked` it follows its group and position,
+-- member that no longer exists. A pulled one's token ends in "/" and MAX_RECEIVES.
+-- In `blocked` it follows its group and position,
 -- which sorts each group's messages together and in order.
 
 local noGroup = '-'
@@ -37,6 +40,12 @@ end
 
 local function keyOf(stub)
   return string.match(stub, '^%S+')
+end
+
+-- Returns the mark that a ticket's message set, and when that expires; or nil.
+local function markOf(member)
+  local mark, window, since = string.match(member, '^%S+,m(%S+)%.(%d+) %d+ %S+ (%d+)')
+  return mark, mark and since + window
 end
 
 -- Writes what follows the stub of a new ticket or, with a token, lease.

@@ -13,29 +13,58 @@ local function trimOlder(stream, age)
   return age > 0 and age < now and bounded(trim(stream, int(now - age), 0)) or 0
 end
 
--- Drops from the index what was deleted from the stream by hand. An entry can
--- only be found by loading it, so the walk is bounded in bytes too.
-local function heal(stream, cursor)
-  resetIfEmpty(stream)
-  local missing = redis.call('XLEN', stream.index) - redis.call('XLEN', stream.key)
-  local page, loaded = missing > 0 and redis.call('XRANGE', stream.index, cursor, '+', 'COUNT', 200) or {}, 0
-  for _, indexEntry in ipairs(page) do
-    if missing == 0 or loaded >= maxBytes then
-      break
-    end
-    if #redis.call('XRANGE', stream.key, indexEntry[1], indexEntry[1]) == 0 then
-      forget(stream, indexEntry)
-      missing = missing - 1
-    else
-      loaded = loaded + sizeOf(indexEntry)
-    end
-    cursor = '(' .. indexEntry[1]
-  end
-  if missing > 0 and #page > 0 then
-    more = true
+local function hasSecrets(twin)
+  return twin[2][6] ~= '' or (twin[2][8] or '') ~= ''
+end
+
+-- Drops from an index the twins of what was deleted from the stream by hand. An
+-- entry can only be found by loading it, so the walk is bounded in bytes too.
+--
+-- As a rule the lengths show that some are missing. Entries added by hand hide that,
+-- so a slow patrol looks at the twins that hold secrets all the same.
+local function heal(stream, index, cursor)
+  local missing = redis.call('XLEN', stream.plain.key) + redis.call('XLEN', stream.sealed.key) - redis.call('XLEN', stream.key)
+  if missing <= 0 and not request.patrol then
     return cursor
   end
-  return '-'
+  local twins, loaded = redis.call('XRANGE', index.key, cursor, '+', 'COUNT', 200), 0
+  for _, twin in ipairs(twins) do
+    if loaded >= maxBytes then
+      more = more or missing > 0
+      return cursor
+    elseif missing <= 0 and not hasSecrets(twin) then
+      -- It costs nothing but its bytes in the count.
+    elseif holds(stream, twin[1]) then
+      loaded = loaded + sizeOf(twin)
+    else
+      redis.call('XDEL', index.key, twin[1])
+      addBytes(index, -sizeOf(twin))
+      missing = missing - 1
+    end
+    cursor = '(' .. twin[1]
+  end
+  more = more or missing > 0 and #twins == 200
+  return #twins == 200 and cursor or '-'
+end
+
+-- Forgets the moves of a few dead letters that have gone some other way.
+local function forgetMoves()
+  for _, id in ipairs(redis.call('HRANDFIELD', dlqMoving, 4)) do
+    if not holds(deadLetters, id) then
+      redis.call('HDEL', dlqMoving, id)
+    end
+  end
+end
+
+-- An archive that has been switched off keeps the limits that it last had.
+local function archiveLimits()
+  local last = redis.call('HMGET', meta, 'archive_age', 'max_archive')
+  local age, size = tonumber(last[1]) or 0, tonumber(last[2]) or 0
+  if request.archive_age > 0 and (request.archive_age ~= age or request.max_archive ~= size) then
+    age, size = request.archive_age, request.max_archive
+    redis.call('HSET', meta, 'archive_age', int(age), 'max_archive', int(size))
+  end
+  return age, size
 end
 
 local function expireMarks()
@@ -75,13 +104,19 @@ end
 
 forgetClients()
 expireMarks()
-local reply = {}
+forgetMoves()
+local reply = { cursors = {} }
 reply.stranded, reply.rescued = mendBacklog()
-reply.dlq_cursor = heal(deadLetters, request.dlq_cursor)
-reply.archive_cursor = heal(archive, request.archive_cursor)
+for _, stream in ipairs({ deadLetters, archive }) do
+  resetIfEmpty(stream)
+  for _, index in ipairs({ stream.plain, stream.sealed }) do
+    reply.cursors[index.bytes] = heal(stream, index, request.cursors[index.bytes] or '-')
+  end
+end
+local archiveAge, maxArchive = archiveLimits()
 reply.old_letters = trimOlder(deadLetters, request.dlq_age)
-reply.old_archived = trimOlder(archive, request.archive_age)
-reply.excess_archived = request.max_archive > 0 and bounded(trim(archive, '+', request.max_archive)) or 0
+reply.old_archived = trimOlder(archive, archiveAge)
+reply.excess_archived = maxArchive > 0 and bounded(trim(archive, '+', maxArchive)) or 0
 reply.more = more
 save({})
 return cjson.encode(reply)

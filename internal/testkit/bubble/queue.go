@@ -17,6 +17,7 @@ type Queue struct {
 	Refusal     error         // of Reserve
 	WriteError  error         // of Enqueue
 	ConfirmTime time.Duration // from a write to its confirmation
+	Sync        time.Duration // what SyncTime says
 	ClaimTime   time.Duration
 
 	changed wait.Signal
@@ -204,17 +205,23 @@ func (q *Queue) Enqueue(arrivals ...*store.Arrival) store.Write {
 			q.carryOut(a.Message.CopyTo(nil), time.Now(), a.Verdict)
 		}
 	}
-	return write{q.WriteError, time.Now().Add(q.ConfirmTime)}
+	w := write{q.WriteError, make(chan struct{})}
+	time.AfterFunc(q.ConfirmTime, func() { close(w.done) })
+	return w
 }
 
+func (q *Queue) SyncTime() time.Duration { return q.Sync }
+
 type write struct {
-	err         error
-	confirmedAt time.Time
+	err  error
+	done chan struct{}
 }
 
 func (w write) Written() error { return w.err }
 
+func (w write) Done() <-chan struct{} { return w.done }
+
 func (w write) Confirmed() error {
-	time.Sleep(time.Until(w.confirmedAt))
+	<-w.done
 	return w.err
 }

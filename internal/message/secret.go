@@ -1,0 +1,97 @@
+package message
+
+import (
+	"bytes"
+	"net/url"
+	"regexp"
+	"strings"
+)
+
+// Redacted stands in for a value that must not be shown.
+const Redacted = "[redacted]"
+
+// shortestSecret keeps a value such as code=200 from being masked wherever it occurs.
+const shortestSecret = 6
+
+// Secrets name the headers and the query parameters whose values must not be shown.
+type Secrets struct{ Headers, Params []string }
+
+// Hide takes the secrets out of a message and its failure, which get new bytes where
+// they change. It also masks them where the app's answer or another field repeats them.
+func (s Secrets) Hide(m *Message, f *Failure) {
+	h := hider{Secrets: s}
+	m.Target = h.hideParams(m.Target)
+	for name, value := range m.Header.All() {
+		if AmongNames(name, s.Headers) {
+			h.note(value[bytes.LastIndexByte(value, ' ')+1:]) // without a word such as Bearer
+		}
+	}
+	if len(h.found) > 0 || bytes.IndexByte(m.Header, '?') >= 0 {
+		m.Header = h.mask(m.Header) // proxies repeat the target in headers of their own
+	}
+	m.Header = m.Header.Replace([]byte(Redacted), s.Headers...)
+	if len(h.found) > 0 {
+		m.Group, f.Error = string(h.mask([]byte(m.Group))), string(h.mask([]byte(f.Error)))
+	}
+	f.Response = h.mask(f.Response)
+	if f.Reason == Corrupt && m.Method == "" {
+		m.Body = h.hideInEnvelope(m.Body)
+	}
+}
+
+type hider struct {
+	Secrets
+	found [][]byte
+}
+
+func (h *hider) note(secret []byte) {
+	if len(secret) >= shortestSecret && string(secret) != Redacted {
+		h.found = append(h.found, secret)
+	}
+}
+
+func (h *hider) mask(text []byte) []byte {
+	text = h.hideParams(text)
+	for _, secret := range h.found {
+		if bytes.Contains(text, secret) {
+			text = bytes.ReplaceAll(text, secret, []byte(Redacted))
+		}
+	}
+	return text
+}
+
+var queryParam = regexp.MustCompile(`[?&;]([\w.%\[\]-]+)=([^&\s"<]+)`)
+
+// hideParams finds queries in any text.
+func (h *hider) hideParams(text []byte) []byte {
+	if bytes.IndexByte(text, '?') < 0 {
+		return text
+	}
+	var hidden []byte
+	for {
+		at := queryParam.FindSubmatchIndex(text)
+		if at == nil {
+			return append(hidden, text...)
+		}
+		name, _ := url.QueryUnescape(string(text[at[2]:at[3]]))
+		value := text[at[4]:at[5]]
+		hidden, text = append(hidden, text[:at[4]]...), text[at[4]:]
+		if AmongNames([]byte(name), h.Params) {
+			h.note(value)
+			if decoded, err := url.QueryUnescape(string(value)); err == nil {
+				h.note([]byte(decoded))
+			}
+			hidden, text = append(hidden, Redacted...), text[len(value):]
+		}
+	}
+}
+
+// hideInEnvelope works on an envelope that is too damaged to be taken apart.
+func (h *hider) hideInEnvelope(raw []byte) []byte {
+	raw = h.hideParams(raw)
+	if len(h.Headers) == 0 {
+		return raw
+	}
+	names := strings.ReplaceAll(regexp.QuoteMeta(strings.Join(h.Headers, " ")), " ", "|")
+	return regexp.MustCompile(`(?i)(`+names+`):[^\r\n]*`).ReplaceAll(raw, []byte("$1: "+Redacted))
+}

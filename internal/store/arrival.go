@@ -1,0 +1,62 @@
+package store
+
+import (
+	"doorstep/internal/message"
+)
+
+// An Arrival is a message to enqueue.
+type Arrival struct {
+	Message message.Message
+	// Verdict is Queued, Dead, or Filtered for one that only the archive keeps. If
+	// the message turns out to be a duplicate, Enqueue sets that fate.
+	Verdict  message.Verdict
+	DedupKey string // of one that is Queued: a second arrival with it within the window is a duplicate
+	Wants    LeaseWish
+
+	// Redriven is the dead letter that this arrival replaces, if any. It is a
+	// duplicate if that letter has been redriven before.
+	Redriven *Entry
+
+	Moving bool   // set for a duplicate whose letter is being moved into another subscription
+	Lease  *Lease // set by Enqueue if the wish was granted
+
+	reserved, reservedDead int64
+	key                    message.ID
+}
+
+// A LeaseWish asks for a Queued message to be leased as it is stored, which spares
+// it a claim. The zero LeaseWish asks for nothing.
+type LeaseWish string
+
+// The wishes.
+const (
+	LeaseIfFree LeaseWish = "if_free" // unless it is paused, or behind its group's head
+	LeaseAlways LeaseWish = "always"  // its attempt is running already
+)
+
+// A Write is an enqueue under way. See [link.Batch].
+type Write interface {
+	Written() error
+	Confirmed() error
+	Done() <-chan struct{}
+}
+
+// Enqueue starts to store at most [MaxBatch] arrivals, in their order. Each must
+// have been reserved, and must be left alone until the batch is written. Either
+// all of them replace the queue's own dead letters, or none does.
+//
+// A push's id names its envelope in Redis, so a push is enqueued only once.
+func (q *Queue) Enqueue(arrivals ...*Arrival) Write {
+	var bytes int64
+	for _, a := range arrivals {
+		bytes += a.Message.Size()
+		a.key = a.Message.ID
+		if a.Message.Origin != "" {
+			a.key = message.NewID() // a redrive or replay can bring one id twice
+		}
+	}
+	if q.owns(arrivals[0].Redriven) {
+		return q.redrives.Add(bytes, arrivals...)
+	}
+	return q.arrivals.Add(bytes, arrivals...)
+}

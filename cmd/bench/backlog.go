@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"time"
 )
 
 // measureDrain has one sidecar store a backlog and a fresh one deliver it. The
@@ -39,6 +40,24 @@ func measureDrain(ctx context.Context, t *trial) error {
 		return nil
 	}
 	return t.recordScripts(ctx)
+}
+
+// measureIngest times storing with no delivery, as while the app is down. No
+// success of the app's can then end a push's wait for the disk.
+func measureIngest(ctx context.Context, t *trial) error {
+	if err := t.startSidecars(ctx, ingestOnly); err != nil {
+		return err
+	}
+	start := time.Now()
+	if err := t.fill(ctx); err != nil {
+		return err
+	}
+	t.figures[rate] = float64(t.work.count) / time.Since(start).Seconds()
+	t.recordLatency(0, acceptP50, acceptP99, (*entry).acceptLatency)
+	if err := t.stopSidecars(); err != nil {
+		return err
+	}
+	return t.deliverBacklog(ctx) // so that the ledger shows that nothing was lost
 }
 
 // fillAndWeigh also records what a waiting message costs Redis beyond the bytes of its push.

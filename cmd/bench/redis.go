@@ -20,7 +20,15 @@ func singleRedis(ctx context.Context, t *trial) (err error) {
 	}
 	t.storeAddress = t.redis.Options().Addr
 	t.set("REDIS_URL=redis://" + t.storeAddress)
+	t.matchDurability()
 	return nil
+}
+
+// matchDurability has Doorstep promise as much as the peers do, on primaries with no replica.
+func (t *trial) matchDurability() {
+	if !t.work.fsync && !t.work.waitsForDisk {
+		t.set("DURABILITY=local")
+	}
 }
 
 // sentinelRedis is a primary, one replica and one Sentinel.
@@ -76,6 +84,7 @@ func clusterRedis(ctx context.Context, t *trial) error {
 	}
 	t.redis = nodes[0]
 	t.set("REDIS_MODE=cluster", "REDIS_URL=redis://"+t.redis.Options().Addr)
+	t.matchDurability()
 	return eventually(ctx, func() error {
 		for _, node := range nodes {
 			if info, err := node.ClusterInfo(ctx).Result(); textAfter(info, "cluster_state") != "ok" {

@@ -29,6 +29,9 @@ type work struct {
 	sidecars int
 	topology topology
 	fsync    bool // the store syncs every write
+	// waitsForDisk leaves DURABILITY at its default on a store that syncs once a second.
+	// The peers cannot wait for that, so otherwise Doorstep does not either.
+	waitsForDisk bool
 }
 
 // resolve fills in the defaults, and scales the count.

@@ -20,6 +20,7 @@ var (
 	roomy     = []string{"MODE=store", "MAX_STORED=16GiB"}
 
 	aheadOfBoth = []target{atLeast(rate, 1).times(nats), atLeast(rate, 1).times(asynq)}
+	nearlyPlain = []target{atLeast(rate, 0.8).timesPlain()}
 	halfOfPlain = []target{atLeast(rate, 0.5).timesPlain()}
 )
 
@@ -56,6 +57,29 @@ var sections = []section{
 			{
 				name: "store-fsync", title: "Store first, fsync on every write", peers: queues, settings: storeMode, fsync: true,
 				targets: []target{atLeast(rate, 10).times(asynq)},
+			},
+		},
+	},
+	{
+		title:  "Waiting for the disk",
+		tables: [][]*metric{{rate, refused, acceptP50, acceptP99, cpu, storeCPU, memory}},
+		works: []work{
+			{
+				name: "disk-always", title: "Store first, appendfsync always, 1,000 connections", plain: "store-1000conn",
+				settings: storeMode, connections: 1000, fsync: true, targets: nearlyPlain,
+			},
+			{
+				name: "disk-everysec", title: "Store first, appendfsync everysec, 1,000 connections", plain: "store-1000conn",
+				settings: storeMode, connections: 1000, waitsForDisk: true, targets: nearlyPlain,
+			},
+			{name: "ingest", title: "Storing %s alone, DURABILITY=local", measure: measureIngest, count: 100_000, settings: roomy, connections: 1000},
+			{
+				name: "ingest-always", title: "Storing %s alone, appendfsync always", plain: "ingest",
+				measure: measureIngest, count: 100_000, settings: roomy, connections: 1000, fsync: true, targets: nearlyPlain,
+			},
+			{
+				name: "ingest-everysec", title: "Storing %s alone, appendfsync everysec", plain: "ingest",
+				measure: measureIngest, count: 5000, settings: roomy, connections: 1000, waitsForDisk: true,
 			},
 		},
 	},

@@ -59,7 +59,7 @@ bench: build redis ## Run the benchmark; ARGS=-h lists its options
 	cd cmd/bench && go run . -doorstep ../../bin/doorstep $(ARGS)
 
 chaos: redis ## Run the full fault-injection test
-	go test ./internal/e2e -run TestChaos -count=1 -v -timeout 30m -chaos.full
+	go test ./internal/e2e -run TestChaos -count=1 -v -timeout 60m -chaos.full $(ARGS)
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z0-9_]*' . | while IFS=': ' read -r file _ target; do \

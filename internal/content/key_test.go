@@ -71,6 +71,7 @@ func TestFind(t *testing.T) {
 		"json:x,body":    digest("POST\n/\n" + body),
 		"json:[x,y]":     "",
 		"":               "",
+		"form:s":         "",
 		"header:Empty,header:None,json:null,json:empty,json:none,json:no,json:s": "false",
 	} {
 		key, err := content.ParseDedupKey(text)
@@ -84,5 +85,33 @@ func TestFind(t *testing.T) {
 		if got != want {
 			t.Errorf("%q found %q; want %q", text, got, want)
 		}
+	}
+}
+
+func TestFindReadsFormsAndQueriesAndJoinsSources(t *testing.T) {
+	const header = "Content-Type: application/x-www-form-urlencoded\r\nA: 1+2\r\nB: 3\r\nC: 1\r\nD: 2+3\r\n"
+	find := func(text string) string {
+		key, err := content.ParseDedupKey(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		m := push(header, "Message+Sid=SM%201&payload=%7B%22id%22%3A7%7D")
+		m.Target = []byte("/hooks?event=a%26b&event=second")
+		return key.Find(open(m))
+	}
+	for text, want := range map[string]string{
+		"form:Message Sid":              "SM 1",
+		"query:event":                   "a&b",
+		"json:id":                       "7",
+		"form:event":                    "",
+		"header:B+query:none":           "",
+		"header:B+query:none, header:C": "1",
+	} {
+		if got := find(text); got != want {
+			t.Errorf("%q found %q; want %q", text, got, want)
+		}
+	}
+	if first, second := find("header:A+header:B"), find("header:C+header:D"); first == "" || first == second {
+		t.Errorf("different parts were joined into %q and %q", first, second)
 	}
 }

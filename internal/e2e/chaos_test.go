@@ -17,8 +17,9 @@ import (
 )
 
 var (
-	chaosFull = flag.Bool("chaos.full", false, "run TestChaos at full size, for about four minutes")
-	chaosSeed = flag.Uint64("chaos.seed", 1, "the seed of TestChaos's faults")
+	chaosFull   = flag.Bool("chaos.full", false, "run TestChaos at full size, for about four minutes")
+	chaosPushes = flag.Int("chaos.pushes", 200_000, "the pushes of a full run; the faults repeat for each 200,000")
+	chaosSeed   = flag.Uint64("chaos.seed", 1, "the seed of TestChaos's faults")
 )
 
 const (
@@ -37,20 +38,22 @@ type chaosFault struct {
 
 func chaosPlan() (pushes int, faults []chaosFault) {
 	if *chaosFull {
-		return 200_000, []chaosFault{
+		return *chaosPushes, slices.Repeat([]chaosFault{
 			{"kill a sidecar", 2 * time.Second, 8, (*chaos).killSidecar},
 			{"freeze a sidecar past its leases", 12 * time.Second, 3, (*chaos).freezeSidecar},
 			{"restart the app", 2 * time.Second, 8, (*chaos).restartApp},
-			{"kill the primary", 10 * time.Second, 2, (*chaos).killPrimary},
+			{"cut the primary's power", 10 * time.Second, 2, (*chaos).cutPrimaryPower},
 			{"force a failover", 10 * time.Second, 2, (*chaos).failOver},
 			{"partition the primary", 65 * time.Second, 1, (*chaos).partition},
-		}
+			{"cut the power everywhere", 10 * time.Second, 2, (*chaos).cutAllPower},
+		}, max(*chaosPushes/200_000, 1))
 	}
 	return 2 * chaosGroups * chaosBurst, []chaosFault{
 		{"kill a sidecar", time.Second, 1, (*chaos).killSidecar},
 		{"freeze a sidecar", time.Second, 1, (*chaos).freezeSidecar},
 		{"restart the app", time.Second, 1, (*chaos).restartApp},
-		{"kill the primary", 3 * time.Second, 1, (*chaos).killPrimary},
+		{"cut the primary's power", 3 * time.Second, 1, (*chaos).cutPrimaryPower},
+		{"cut the power everywhere", 2 * time.Second, 1, (*chaos).cutAllPower},
 		{"partition the primary", 4 * time.Second, 1, (*chaos).partition},
 	}
 }
@@ -120,7 +123,7 @@ type chaos struct {
 var chaosSubscriptions = []string{"direct", "ordered"}
 
 func newChaos(t *testing.T) *chaos {
-	c := &chaos{group: testkit.StartSentinel(t, 2), ledger: newPushLedger(), random: rand.New(rand.NewPCG(*chaosSeed, 0))}
+	c := &chaos{group: testkit.StartSentinel(t, 2, testkit.OnMains), ledger: newPushLedger(), random: rand.New(rand.NewPCG(*chaosSeed, 0))}
 	c.fleet = fleetOn(t, c.group.Primary(), c.ledger.app(chaosAnswer), evenPolicy(30, 0.2), testkit.Settings{
 		"REDIS_MODE": "sentinel", "REDIS_URL": c.group.URL, "SUBSCRIPTIONS": "direct,ordered",
 		"SUB_DIRECT_PATH": "/direct", "SUB_ORDERED_PATH": "/ordered", "SUB_ORDERED_GROUP_BY": "header:Group",
@@ -218,12 +221,31 @@ func (c *chaos) restartApp(length time.Duration) {
 	c.app.Start()
 }
 
-func (c *chaos) killPrimary(time.Duration) {
+func (c *chaos) cutPrimaryPower(time.Duration) {
 	old := c.group.Primary()
-	old.Kill()
+	old.CutPower()
 	c.group.AwaitNewPrimary(old)
 	old.Restart()
 	c.group.AwaitReplicas()
+}
+
+func (c *chaos) cutAllPower(time.Duration) {
+	for _, node := range c.group.Nodes {
+		node.Freeze() // so that none sees another go
+	}
+	for i := range c.sidecars {
+		c.sidecars[i].Load().Kill()
+	}
+	for _, node := range c.group.Nodes {
+		node.CutPower()
+	}
+	for _, node := range c.group.Nodes {
+		node.Restart()
+	}
+	c.group.AwaitReplicas()
+	for i := range c.sidecars {
+		c.startSidecar(i)
+	}
 }
 
 func (c *chaos) failOver(time.Duration) {

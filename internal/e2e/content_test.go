@@ -7,6 +7,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net/url"
+	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -116,4 +119,65 @@ func TestKeysStayText(t *testing.T) {
 	f.app.WaitCalls(delivered + 1)
 	s.WaitLog("lacks the key of DEDUP_BY")
 	s.WaitMetric(1, "doorstep_dedup_key_missing_total")
+}
+
+func TestAPushIsOnlyFilteredIfItWasRead(t *testing.T) {
+	t.Parallel()
+	const form, raw = "Content-Type: application/x-www-form-urlencoded", "X-Amz-Sns-Rawdelivery: true"
+	var huge bytes.Buffer
+	zipper := gzip.NewWriter(&huge)
+	fmt.Fprintf(zipper, `{"state":"paid"%s}`, strings.Repeat(" ", 9<<20))
+	zipper.Close()
+
+	f := newFleet(t, nil, testkit.Settings{"FILTER": `{"state":["paid"]}`})
+	sidecars := map[string]*testkit.Sidecar{"body": f.start(testkit.Settings{"FILTER_SCOPE": "body"}), "attributes": f.start()}
+	for _, c := range []struct{ scope, header, body, want, why string }{
+		{"body", form, "payload=" + url.QueryEscape(`{"state":"paid"}`), "", ""},
+		{"body", form, "payload=" + url.QueryEscape(`{"state":"new"}`), "filtered", ""},
+		{"body", form, `{"state":"paid"}`, "", ""},
+		{"body", form, "state=paid", "dead", "a form"},
+		{"body", "Content-Type: text/xml", "<state>paid</state>", "dead", "not JSON"},
+		{"body", "Content-Encoding: gzip", huge.String(), "dead", "over 8 MiB"},
+		{"body", "Content-Encoding: gzip", "not gzip", "dead", "damaged"},
+		{"body", "X-Amz-Sns-Message-Type: Notification", `{"Type":"Notification","TopicArn":"t","Message":"text"}`, "filtered", ""},
+		{"attributes", raw, `{"state":"paid"}`, "dead", "raw delivery carries no attributes"},
+		{"attributes", "State: new", "", "filtered", ""},
+	} {
+		s := sidecars[c.scope]
+		reply := s.Push("/", c.body, c.header)
+		if reply.Status != 200 || reply.State != c.want || reply.Header.Get("Doorstep-Status") != c.want || reply.Header.Get("Doorstep-Id") != reply.ID {
+			t.Errorf("%s, %.40q: %+v", c.header, c.body, reply)
+		}
+		if c.want == "dead" {
+			testkit.Eventually(t, "the log to say "+c.why, func() bool {
+				return slices.ContainsFunc(s.Logs("dead-lettered"), func(line testkit.LogLine) bool {
+					return line["id"] == reply.ID && line["reason"] == "unreadable" && strings.Contains(line["error"], c.why)
+				})
+			})
+		}
+	}
+}
+
+func TestAFilteredPushMakesNoOtherADuplicate(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, nil, testkit.Settings{
+		"FILTER": `{"state":["paid"]}`, "FILTER_SCOPE": "body", "DEDUP_BY": "json:order", "ARCHIVE": "1h", "MAX_ARCHIVE": "1MiB",
+	})
+	s := f.start()
+	for _, c := range [][2]string{{"created", "filtered"}, {"paid", "queued"}, {"paid", "duplicate"}, {"shipped", "filtered"}} {
+		wantAnswer(t, c[0], s.Push("/", `{"order":7,"state":"`+c[0]+`"}`), 200, c[1])
+	}
+	if archived := f.redis.Client.XLen(t.Context(), f.key("archive")).Val(); archived != 3 {
+		t.Errorf("%d were archived", archived)
+	}
+}
+
+func TestTheDocumentedKeyTellsGitHubsHooksApart(t *testing.T) {
+	t.Parallel()
+	page, _ := os.ReadFile("../../docs/senders.md")
+	f := newFleet(t, nil, testkit.Settings{"DEDUP_BY": regexp.MustCompile(`header:X-GitHub[\w:+-]+`).FindString(string(page))})
+	s := f.start()
+	for _, c := range [][2]string{{"1", "queued"}, {"2", "queued"}, {"1", "duplicate"}} {
+		wantAnswer(t, "hook "+c[0], s.Push("/", "", "X-GitHub-Delivery: event", "X-GitHub-Hook-ID: "+c[0]), 200, c[1])
+	}
 }

@@ -211,3 +211,29 @@ func TestRedriveIntoAPullSubscriptionAcrossACluster(t *testing.T) {
 		t.Errorf("the worker got %q", got)
 	}
 }
+
+func TestRivalCommandsGiveEachLetterOneFate(t *testing.T) {
+	t.Parallel()
+	const letters = 6000
+	f := newFleet(t, nil, testkit.Settings{"SUBSCRIPTIONS": "default,a,b", "PATH": "none", "INGEST_ONLY": "true"})
+	s := f.start()
+	f.buryAtOnce(letters)
+	var rivals []*testkit.Process
+	for _, command := range []string{"redrive --into a", "redrive --into b", "redrive", "purge --yes --limit 1500"} {
+		rivals = append(rivals, testkit.Start(t, s.Command(strings.Fields("dlq "+command+" --json -s default")...)))
+	}
+	type counts struct{ Sent, Purged int }
+	var told counts
+	for _, rival := range rivals {
+		own := decodeLines[counts](t, rival.Result().Stdout)[0]
+		told = counts{told.Sent + own.Sent, told.Purged + own.Purged}
+	}
+	waiting := 0
+	for _, name := range []string{"default", "a", "b"} {
+		waiting += int(f.redis.Client.HLen(t.Context(), "doorstep:{fleet:"+name+"}:bodies").Val())
+	}
+	left := f.redis.Client.Exists(t.Context(), f.key("dlq:moving")).Val() + f.redis.Client.XLen(t.Context(), f.key("dlq")).Val()
+	if told.Sent+told.Purged != letters || waiting != told.Sent || left > 0 {
+		t.Errorf("the commands told of %+v; %d are waiting, and %d left", told, waiting, left)
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -236,4 +237,34 @@ func TestLongPathIsExplained(t *testing.T) {
 func TestMissingServerIsExplained(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	wantStartError(t, testkit.TempDir(t), "install", "DOORSTEP_REDIS_URL")
+}
+
+func TestAWriteThatWasCutShortNeverTakesEffect(t *testing.T) {
+	t.Parallel()
+	dir := testkit.TempDir(t)
+	server, client := start(t, dir)
+	must(t, client.Set(t.Context(), "before", 1, 0).Err())
+	server.Stop()
+	files, _ := filepath.Glob(filepath.Join(dir, "appendonlydir", "*.incr.aof"))
+	file, err := os.OpenFile(append(files, filepath.Join(dir, "appendonly.aof"))[0], os.O_WRONLY|os.O_APPEND, 0)
+	must(t, err)
+	_, err = file.WriteString("*1\r\n$5\r\nMULTI\r\n*3\r\n$3\r\nSET\r\n$4\r\ntorn\r\n$1\r\n1\r\n*3\r\n$3\r\nSE")
+	must(t, errors.Join(err, file.Close()))
+
+	server, client = start(t, dir)
+	must(t, client.Eval(t.Context(), "redis.call('SET', 'after', 1) return redis.call('SET', 'last', 1)", nil).Err())
+	server.Stop()
+	_, client = start(t, dir)
+	if keys := slices.Sorted(slices.Values(client.Keys(t.Context(), "*").Val())); !slices.Equal(keys, []string{"after", "before", "last"}) {
+		t.Errorf("it has %q", keys)
+	}
+}
+
+func TestAnOldServerIsRefusedByName(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.WriteFile(filepath.Join(dir, "redis-server"), []byte("#!/bin/sh\necho Redis server v=6.0.16 sha=0\n"), 0o700))
+	t.Setenv("PATH", dir)
+	if _, err := localredis.Start(dir, zerolog.Nop()); err == nil || !strings.Contains(err.Error(), "version 6.0.16") {
+		t.Error(err)
+	}
 }

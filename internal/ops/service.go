@@ -5,6 +5,7 @@ package ops
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -144,7 +145,9 @@ func (s *Subscription) Resend(ctx context.Context, job dlq.Resend, into string, 
 		})
 		defer opened.Close()
 		job.Into = opened.Queues[0]
-		if err := job.Into.Problem(); err != nil {
+		// A letter that is redriven in place needs no more memory, so it must go even when Redis is full.
+		inPlace := job.Selection.Stream.Kind != store.Archive && to.Name == s.Name
+		if err := job.Into.Problem(); err != nil && (!inPlace || !errors.Is(err, link.ErrOutOfMemory)) {
 			return nil, fmt.Errorf("check Redis: %w", err)
 		}
 	}

@@ -79,6 +79,13 @@ func TestWhatASenderHearsAndWhen(t *testing.T) {
 	delivered, queued := result{Fate: message.Delivered, Answered: true}, result{Fate: message.Queued}
 	slow, failing := bubble.Answer{Delay: 5 * time.Second}, bubble.Answer{Status: 500}
 	outage, full := func(r *rig) { r.queue.WriteError = errOutage }, func(r *rig) { r.queue.Refusal = store.ErrFull }
+	const disk = time.Second
+	slowDisk := func(r *rig) { r.queue.Sync, r.queue.ConfirmTime = disk, disk }
+	archiving := func(r *rig) {
+		slowDisk(r)
+		r.Archives = true
+	}
+	quick, late := bubble.Answer{Delay: 10 * time.Millisecond}, bubble.Answer{Delay: 1500 * time.Millisecond}
 	for name, c := range map[string]struct {
 		mode    subscription.Mode
 		answers answers
@@ -101,6 +108,11 @@ func TestWhatASenderHearsAndWhen(t *testing.T) {
 		"paused":                            {direct, answers{{}}, func(r *rig) { r.queue.SetPaused(true) }, queued, nil, sync, 0},
 		"store first, with a slow app":      {stored, answers{slow}, nil, queued, nil, sync, 1},
 		"store first sends nothing unsaved": {stored, answers{{}}, outage, result{}, errOutage, sync, 0},
+		"the app's success spares the disk": {stored, answers{quick}, slowDisk, queued, nil, quick.Delay, 1},
+		"its failure does not":              {stored, answers{{Status: 422}}, slowDisk, queued, nil, disk, 1},
+		"nor does it spare an archive":      {stored, answers{quick}, archiving, queued, nil, disk, 1},
+		"a slow push is stored in time":     {direct, answers{slow}, slowDisk, queued, nil, ackDeadline, 1},
+		"and still gets the app's answer":   {direct, answers{late}, slowDisk, delivered, nil, late.Delay, 1},
 		"store first, when full":            {stored, answers{{}}, full, result{}, store.ErrFull, 0, 0},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -17,27 +17,49 @@ const settingPrefix = "DOORSTEP_"
 // Settings are the sidecar's variables, named without their prefix: {"MODE": "store"}.
 type Settings map[string]string
 
-var builds sync.Map // by command name, a func() error that builds it once
+var builds sync.Map // by file name, a func() error that builds it once
 
-// Binary returns the path of the program in cmd/name. It is built once in a
-// test process, with the race detector if the tests have it.
-func Binary(tb testing.TB, name string) string {
+// built returns the path of a file that is built once in a test process.
+func built(tb testing.TB, name string, build func(path string) error) string {
 	tb.Helper()
 	path := filepath.Join(thisRun(tb).dir, name)
-	once, _ := builds.LoadOrStore(name, sync.OnceValue(func() error { return build(name, path) }))
+	once, _ := builds.LoadOrStore(name, sync.OnceValue(func() error { return build(path) }))
 	result, _ := once.(func() error)
 	must(tb, result())
 	return path
 }
 
+// Binary returns the path of the program in cmd/name, with the race detector if the
+// tests have it.
+func Binary(tb testing.TB, name string) string {
+	tb.Helper()
+	info, _ := debug.ReadBuildInfo()
+	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	return built(tb, name, func(path string) error {
+		return runTool(exec.Command("go", "build", "-buildvcs=false", fmt.Sprintf("-race=%t", race), "-o", path, "doorstep/cmd/"+name))
+	})
+}
+
+// Release returns what makes a command run Doorstep as it was at a commit. A copy of
+// the source without git's history skips the test.
+func Release(tb testing.TB, commit string) func(*exec.Cmd) {
+	tb.Helper()
+	if err := runTool(exec.Command("git", "cat-file", "-e", commit)); err != nil {
+		tb.Skipf("the history has no release to build: %v", err)
+	}
+	const script = `mkdir "$2.src" && git -C "$(git rev-parse --show-toplevel)" archive "$1" | tar -x -C "$2.src" &&
+		go -C "$2.src" build -buildvcs=false -trimpath -o "$2" ./cmd/doorstep`
+	path := built(tb, "doorstep-"+commit, func(path string) error {
+		return runTool(exec.Command("sh", "-c", script, "sh", commit, path))
+	})
+	return func(cmd *exec.Cmd) { cmd.Path = path }
+}
+
 // packageDir is inside the module, wherever a test goes later.
 var packageDir, _ = os.Getwd()
 
-func build(name, path string) error {
-	info, _ := debug.ReadBuildInfo()
-	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+func runTool(cmd *exec.Cmd) error {
 	var out output
-	cmd := exec.Command("go", "build", "-buildvcs=false", fmt.Sprintf("-race=%t", race), "-o", path, "doorstep/cmd/"+name)
 	cmd.Dir, cmd.Stderr = packageDir, &out
 	forking.Lock()
 	err := cmd.Start()
@@ -46,7 +68,7 @@ func build(name, path string) error {
 		err = cmd.Wait()
 	}
 	if err != nil {
-		return fmt.Errorf("build cmd/%s: %w\n%s", name, err, &out)
+		return fmt.Errorf("%s: %w\n%s", cmd, err, &out)
 	}
 	return nil
 }

@@ -25,6 +25,7 @@ type Redis struct {
 	tb   testing.TB
 	dir  string
 	args []string
+	env  []string // beyond the test's own
 }
 
 // StartRedis starts a server that syncs every write to its append-only file. Args are
@@ -74,6 +75,10 @@ func startRedis(tb testing.TB, addr string, secure *tls.Config, args []string) *
 		options.Password = args[i+1]
 	}
 	r := &Redis{Addr: addr, URL: "redis://" + addr, Client: redis.NewClient(options), tb: tb, dir: TempDir(tb), args: args}
+	if i := slices.Index(args, OnMains); i >= 0 {
+		r.args = slices.Delete(slices.Clone(args), i, i+1)
+		r.env = []string{"LD_PRELOAD=" + syncedLibrary(tb)}
+	}
 	if secure != nil {
 		r.URL = "rediss://" + addr
 	}
@@ -93,7 +98,7 @@ func (r *Redis) Restart() {
 func (r *Redis) start() {
 	r.tb.Helper()
 	cmd := exec.Command(RedisServer(r.tb), r.args...)
-	cmd.Dir = r.dir
+	cmd.Dir, cmd.Env = r.dir, append(os.Environ(), r.env...)
 	r.Process = Start(r.tb, cmd)
 	// The log is asked first because go-redis backs off after failed dials.
 	r.await("Redis to listen", func() bool {

@@ -69,6 +69,9 @@ func (r *Relay) Heal() {
 // Delay holds each request back for d.
 func (r *Relay) Delay(d time.Duration) { r.delay.Store(int64(d)) }
 
+// Rewrite replaces each old text in replies by its new one, which must be as long.
+func (r *Relay) Rewrite(oldAndNew ...string) { r.rewrite.Store(strings.NewReplacer(oldAndNew...)) }
+
 // RoundTrips counts the times that a client began to send: on a new connection,
 // or after a reply. A pipeline is one, unless it is answered while still being sent.
 func (r *Relay) RoundTrips() int { return int(r.roundTrips.Load()) }

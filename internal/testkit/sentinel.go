@@ -74,7 +74,7 @@ func (s *Sentinel) confineMinority() {
 		ports = append(ports, portOf(known), portOf(relay.Addr))
 	}
 	for _, sentinel := range s.Sentinels {
-		s.minority[sentinel].rewrite.Store(strings.NewReplacer(ports...))
+		s.minority[sentinel].Rewrite(ports...)
 	}
 }
 

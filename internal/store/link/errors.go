@@ -23,11 +23,13 @@ const (
 	errPausesSync  advice = "it does not sync during a rewrite, so a power cut then loses messages: set no-appendfsync-on-rewrite no, or accept the risk with DOORSTEP_DURABILITY=local"
 	errNoProof     advice = "nothing shows that it keeps a write: give it a replica, or allow CONFIG GET or WAITAOF, or accept the risk with DOORSTEP_DURABILITY=none"
 	errUnsynced    advice = "it did not sync a write in time: set appendfsync always, and look at its disk"
-	errOutOfMemory advice = "it has reached maxmemory: raise that, or let the backlog drain, or purge dead letters"
 	errNoReplica   advice = "a store waits for a replica, and it has none: bring a replica back; if it is gone for good, set DOORSTEP_DURABILITY=local"
 	errUnconfirmed advice = "no replica confirmed a write in time: bring a replica back; if it is gone for good, set DOORSTEP_DURABILITY=local"
 	errDeposed     advice = "a replica has left the primary, and a new connection does not lead to that primary: let the failover end, or mend the way to the Sentinels"
 )
+
+// ErrOutOfMemory is the problem of a Redis that takes only the writes that free memory.
+const ErrOutOfMemory advice = "it has reached maxmemory: raise that, or let the backlog drain, or purge dead letters"
 
 // The caveats of a [Server].
 const (

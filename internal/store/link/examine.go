@@ -26,7 +26,7 @@ func (p *primary) examine(ctx context.Context, conn *redis.Conn) *inspection {
 	case OlderThan(found.server.Version, 6, 2):
 		found.problem = advice("it is version " + found.server.Version + ", and Doorstep needs 6.2 or later")
 	case IsOutOfMemory(err):
-		found.problem = errOutOfMemory
+		found.problem = ErrOutOfMemory
 	case err != nil:
 		found.problem = err
 	default:

@@ -13,7 +13,8 @@ func TestStrangersPushesLeaveTheBacklogItsHalf(t *testing.T) {
 	s := f.start()
 	body := strings.Repeat("x", 2000)
 	fill := func(state string) (stored int) {
-		for ; stored < 100 && s.Push("/", body).State == state; stored++ {
+		for stored < 100 && s.Push("/", body).State == state {
+			stored++
 		}
 		return stored
 	}

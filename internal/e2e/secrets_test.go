@@ -29,10 +29,11 @@ func TestASecretInTheQueryIsShownNowhereAndStillDelivered(t *testing.T) {
 	wantAnswer(t, "a GET", s.PushRaw(rawPush("GET "+target, "")), 405, "")
 	f.awaitLetters(1)
 
-	shown := f.textOf("dlq", "archive") + s.Stdout()
+	outputs := []string{f.textOf("dlq", "archive"), s.Stdout()}
 	for _, command := range []string{"dlq list", "dlq list --json", "dlq export", "dlq show " + id} {
-		shown += f.operate(strings.Fields(command)...)
+		outputs = append(outputs, f.operate(strings.Fields(command)...))
 	}
+	shown := strings.Join(outputs, "\n")
 	if strings.Contains(shown, "hunter") || !strings.Contains(shown, "a=1&Token=[redacted]") {
 		t.Errorf("shown:\n%s", shown)
 	}

@@ -14,7 +14,7 @@ import (
 	"testing"
 )
 
-// OnMains, among a server's arguments, lets the test cut its power. It needs Linux.
+// OnMains is an argument for a server that lets the test cut its power. It needs Linux.
 const OnMains = "on mains"
 
 //go:embed testdata/synced.c

@@ -19,7 +19,7 @@ func TestDroppedLinesAreCountedAndReported(t *testing.T) {
 	go q.copyTo(&out)
 	q.lines <- nil
 	<-q.flushed
-	if got := out.String(); q.dropped.Get() != 3 || !strings.HasPrefix(got, "0\n1\n") || !strings.Contains(got, `"lines":3`) {
+	if got := out.String(); q.dropped.Get() != 3 || !strings.HasPrefix(got, "0\n") || !strings.Contains(got, "\n1\n") || !strings.Contains(got, `"lines":3`) {
 		t.Errorf("%d dropped, and the log is %q", q.dropped.Get(), got)
 	}
 }

@@ -37,6 +37,7 @@ const (
 
 type modelMessage struct {
 	body, group string
+	mark        string // the one that it set
 	state       modelState
 	progress    message.Progress
 	sequence    int64        // once seen
@@ -63,7 +64,7 @@ func TestRandomTransitionsAgreeWithTheModel(t *testing.T) {
 			for range 400 {
 				switch m.random.IntN(25) {
 				case 0, 1: // the next transition runs, its reply is lost, and it is sent again
-					m.relay.DropReply("receipt:")
+					m.relay.DropReply(`"batch":`)
 				case 2:
 					m.redis.Do("SCRIPT", "FLUSH")
 				}
@@ -101,14 +102,14 @@ func (m *model) push() {
 		case kind == 8 && e.Message.Group == "":
 			e.Verdict.Delay = time.Hour
 		}
-		if m.random.IntN(3) == 0 {
+		if m.random.IntN(3) == 0 && e.Verdict.Fate == message.Queued {
 			e.DedupKey = fmt.Sprint(m.random.IntN(30))
 		}
 		return e
 	})
 	m.enqueue(entries...)
 	for _, e := range entries {
-		m.admit(e, &modelMessage{body: string(e.Message.Body), group: e.Message.Group}, m.marks[e.DedupKey])
+		m.admit(e, &modelMessage{body: string(e.Message.Body), group: e.Message.Group, mark: e.DedupKey}, m.marks[e.DedupKey])
 		m.marks[e.DedupKey] = e.DedupKey != ""
 	}
 }
@@ -191,6 +192,7 @@ func (m *model) settleSome() {
 		switch choice {
 		case 1:
 			m.dead = append(m.dead, x)
+			delete(m.marks, x.mark)
 			fallthrough
 		case 0:
 			m.waiting = slices.DeleteFunc(m.waiting, func(y *modelMessage) bool { return y == x })

@@ -39,7 +39,7 @@ func (e *Entry) moveMark() string {
 var moveScript = newScript[moveRequest, moveReply]("streams", "move")
 
 type moveRequest struct {
-	Letters []entryName `json:"letters"`
+	Letters []entryName `json:"letters,omitempty"`
 	Into    string      `json:"into"`
 }
 

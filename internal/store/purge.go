@@ -8,7 +8,7 @@ import (
 var purgeScript = newScript[purgeRequest, Purged]("streams", "purge")
 
 type purgeRequest struct {
-	Letters   []entryName `json:"letters"`
+	Letters   []entryName `json:"letters,omitempty"`
 	MovedInto string      `json:"moved_into,omitempty"`
 }
 

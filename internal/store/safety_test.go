@@ -25,7 +25,11 @@ func TestDurabilityRefusesAnUnsafeRedisAndNamesTheFix(t *testing.T) {
 		{link.DurabilityReplica, nil, "replica"},
 		{link.DurabilityFsync, []string{"--appendfsync", "always"}, ""},
 		{link.DurabilityFsync, noAOF, "appendonly yes"},
-		{link.DurabilityNone, append(noAOF, evicts...), ""},
+		{link.DurabilityFsync, []string{"--appendfsync", "everysec"}, ""},
+		{link.DurabilityAuto, []string{"--appendfsync", "no"}, "appendfsync always"},
+		{link.DurabilityLocal, []string{"--appendfsync", "no"}, ""},
+		{link.DurabilityNone, noAOF, ""},
+		{link.DurabilityNone, evicts, "noeviction"},
 	} {
 		t.Run(string(c.durability)+strings.Join(c.redis, " "), func(t *testing.T) {
 			t.Parallel()
@@ -42,14 +46,15 @@ func hasWaitAOF(t *testing.T, redis *testkit.Redis) bool {
 	return redis.Client.Do(t.Context(), "WAITAOF", 0, 0, 1).Err() == nil
 }
 
-func TestFsyncWithoutWaitAOFNeedsAppendfsyncAlways(t *testing.T) {
+func TestFsyncWithoutWaitAOFNeedsToSeeTheSettings(t *testing.T) {
 	t.Parallel()
 	redis := testkit.StartRedis(t, "--appendfsync", "everysec")
 	if hasWaitAOF(t, redis) {
 		t.Skip("this Redis has WAITAOF")
 	}
+	redis.Do("ACL", "SETUSER", "default", "-config")
 	err := put(open(t, connect(t, redis.URL, link.DurabilityFsync), store.Options{}), arrival("m", ""))
-	if err == nil || !strings.Contains(err.Error(), "appendfsync always") {
+	if err == nil || !strings.Contains(err.Error(), "allow CONFIG GET") {
 		t.Errorf("Enqueue = %v", err)
 	}
 }

@@ -53,7 +53,11 @@ func TestThrottleIsSharedAndPauseStopsClaims(t *testing.T) {
 func TestMaxStoredRefusesAllOrNothingAndHealsAfterHandEdits(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, store.Options{Limits: store.Limits{MaxStored: 10_000, Secrets: message.Secrets{Headers: []string{"host"}}}})
-	big := func(int) *store.Arrival { return dead(strings.Repeat("x", 2000)) }
+	big := func(int) *store.Arrival {
+		a := dead(strings.Repeat("x", 2000))
+		a.Message.Origin = message.Replay // a push could fill only half
+		return a
+	}
 	if err := put(r.Queue, many(5, big)...); !errors.Is(err, store.ErrFull) || r.stats().DeadLetters != 0 {
 		t.Fatalf("an oversize batch: %v, %+v", err, r.stats())
 	}

@@ -211,13 +211,19 @@ func TestOnlyWhatWasVerifiedIsSigned(t *testing.T) {
 	arrival := time.Now().Add(-time.Hour)
 	for _, s := range expiring {
 		forged := push(s.sign(oldSecret, body, arrival), body, arrival)
-		forged.Verified = verify.Bearer
 		replayed := push(s.sign(newSecret, body, arrival.Add(-time.Hour)), body, arrival)
 		for _, m := range []*message.Message{forged, replayed} {
 			h, err := withSecret(s.scheme, newSecret).Prepare(m, time.Now())
 			if wantRefusal(t, err, 401, ""); h != nil {
 				t.Errorf("%s: got the header %q", s.name, h)
 			}
+		}
+	}
+	for _, s := range expiring {
+		admittedOtherwise := push(s.sign(oldSecret, body, arrival), body, arrival)
+		admittedOtherwise.Verified = verify.Bearer
+		if h := must(withSecret(s.scheme, newSecret).Prepare(admittedOtherwise, time.Now())); !bytes.Equal(h, admittedOtherwise.Header) {
+			t.Errorf("%s: what another scheme admitted got the header %q", s.name, h)
 		}
 	}
 	genuine, forged := standardSender("webhook").sign(newSecret, body, arrival), standardSender("svix").sign(oldSecret, body, arrival)

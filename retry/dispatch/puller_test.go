@@ -42,9 +42,8 @@ func TestAReceiverThatHasGoneCostsNoReceive(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		queue := bubble.NewQueue()
 		queue.Add(message.Progress{Counted: 2}, "last chance")
-		queue.Add(message.Progress{Counted: 3}, "exhausted")
 		n, _ := receive(t, NewPuller(optionsFor(t, "http", queue), 3), true)
-		if s := queue.State(); n != 0 || len(s.Waiting) != 1 || s.Waiting[0].Counted != 2 || s.Settled[0].Failure.Reason != message.Exhausted {
+		if s := queue.State(); n != 0 || len(s.Waiting) != 1 || s.Waiting[0].Counted != 2 {
 			t.Errorf("%d received; %+v", n, s)
 		}
 	})

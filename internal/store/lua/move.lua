@@ -5,7 +5,7 @@
 runEvenIfFull()
 
 local taken, gone, moving = {}, {}, {}
-for i, letter in ipairs(request.letters) do
+for i, letter in ipairs(request.letters or {}) do
   if not holds(deadLetters, letter.id) then
     gone[#gone + 1] = i - 1
   elseif (destinationOf(letter) or request.into) ~= request.into then

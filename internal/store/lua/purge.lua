@@ -4,7 +4,7 @@
 runEvenIfFull()
 
 local removed, moving, moved = 0, 0, {}
-for _, letter in ipairs(request.letters) do
+for _, letter in ipairs(request.letters or {}) do
   local destination = destinationOf(letter)
   if destination and destination ~= request.moved_into then
     moving = moving + 1

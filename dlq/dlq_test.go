@@ -81,7 +81,7 @@ func TestEntriesAddedByHandAreChecked(t *testing.T) {
 	for name, spoil := range map[string]func(*message.Message){
 		"no id":            func(m *message.Message) { m.ID = message.ID{} },
 		"no time":          func(m *message.Message) { m.ReceivedAt = time.Time{} },
-		"method":           func(m *message.Message) { m.Method = "DELETE" },
+		"method":           func(m *message.Message) { m.Method = "GET" },
 		"sequence":         func(m *message.Message) { m.Sequence = -1 },
 		"space in target":  target("/a HTTP/1.1"),
 		"line in target":   target("/a\r\nX:y"),

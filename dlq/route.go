@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 
 	"doorstep/internal/content"
 	"doorstep/internal/message"
@@ -79,8 +80,8 @@ func checkRequest(m *message.Message) error {
 		return errors.New("its id is not a UUID")
 	case m.ReceivedAt.UnixMilli() < 0:
 		return errors.New("its received_at is not an RFC 3339 time")
-	case message.PushMethod([]byte(m.Method)) == "":
-		return errors.New("its method is not POST, PUT or PATCH")
+	case !slices.Contains(message.PushMethods, m.Method):
+		return errors.New("its method is not POST, PUT, PATCH or DELETE")
 	case errPath != nil || !targetForm.Match(m.Target):
 		return errors.New("its uri is not a plain path such as /hooks?a=1")
 	case m.Sequence < 0:

@@ -24,7 +24,7 @@ type refusal struct {
 // those are only for what can never succeed.
 var (
 	noSubscription = &refusal{fasthttp.StatusNotFound, "no subscription takes this path"}
-	wrongMethod    = &refusal{fasthttp.StatusMethodNotAllowed, "a push is a POST, PUT or PATCH"}
+	wrongMethod    = &refusal{fasthttp.StatusMethodNotAllowed, "the method is not among METHODS"}
 	dotSegment     = &refusal{fasthttp.StatusBadRequest, message.ErrDotSegment.Error()}
 	disguisedPath  = &refusal{fasthttp.StatusBadRequest, "the path is another spelling of one that is verified"}
 	badTarget      = &refusal{fasthttp.StatusBadRequest, message.ErrNotPath.Error()}
@@ -69,11 +69,8 @@ func refusalFor(ctx *fasthttp.RequestCtx, err error) *refusal {
 func (r *refusal) write(ctx *fasthttp.RequestCtx) {
 	body, _ := json.Marshal(map[string]string{"error": r.cause}) // strings cannot fail
 	answerJSON(ctx, r.status, append(body, '\n'))
-	switch r.status {
-	case fasthttp.StatusServiceUnavailable:
+	if r.status == fasthttp.StatusServiceUnavailable {
 		ctx.Response.Header.Set(fasthttp.HeaderRetryAfter, "5")
-	case fasthttp.StatusMethodNotAllowed:
-		ctx.Response.Header.Set(fasthttp.HeaderAllow, "POST, PUT, PATCH")
 	}
 }
 

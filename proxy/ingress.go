@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -31,7 +32,8 @@ type Ingress struct {
 	Panics    logs.Panics
 	Log       zerolog.Logger
 
-	routes routes
+	routes  routes
+	endsTLS bool
 }
 
 // Serve starts the server for pushes, with at most so many connections. Call it once.
@@ -42,6 +44,7 @@ func (in *Ingress) Serve(l net.Listener, connections int, secure *tls.Config) *S
 		connections = min(connections, awake*3/2) // TLS keeps its buffers at rest too
 	}
 	s := newServer(newListener(l, connections, awake, secure, in.Log), in.handle, in.Log)
+	in.endsTLS = secure != nil
 	in.routes, in.Log = newRoutes(in.Endpoints), logs.Limit(in.Log, refusalLines)
 	s.http.ErrorHandler, s.http.ExpectHandler = in.handleError, in.handleExpect
 	s.http.StreamRequestBody = true // so that memory is taken only for a body that is arriving
@@ -115,13 +118,15 @@ func (in *Ingress) receive(ctx *fasthttp.RequestCtx, r *request) {
 func (in *Ingress) screen(header *fasthttp.RequestHeader, r *request) (refused *refusal) {
 	r.head, r.passed = append(r.head[:0], originForm(header.RequestURI())...), false
 	r.route, refused = in.routes.find(r.head)
-	r.method = message.PushMethod(header.Method())
 	switch {
 	case refused != nil:
 		return refused
 	case r.route.passes(header):
 		r.method, r.passed = string(header.Method()), true
-	case r.method == "":
+	default:
+		r.method = r.route.pushMethod(header.Method())
+	}
+	if r.method == "" {
 		return wrongMethod
 	}
 	if int64(header.ContentLength()) > r.route.maxBody {
@@ -133,7 +138,7 @@ func (in *Ingress) screen(header *fasthttp.RequestHeader, r *request) (refused *
 // read copies the request out of the server's buffers, and makes it a push.
 func (in *Ingress) read(ctx *fasthttp.RequestCtx, r *request) (refused *refusal) {
 	targetLength := len(r.head)
-	r.head, refused = appendEndToEnd(r.head, &ctx.Request.Header, senderOf(ctx))
+	r.head, refused = appendEndToEnd(r.head, &ctx.Request.Header, senderOf(ctx), in.endsTLS)
 	if refused != nil {
 		return refused
 	}
@@ -204,6 +209,9 @@ func (in *Ingress) handleError(ctx *fasthttp.RequestCtx, err error) {
 // refuse answers, counts and logs. The route is nil if none had been chosen.
 func (in *Ingress) refuse(ctx *fasthttp.RequestCtx, r *route, refused *refusal) {
 	refused.write(ctx)
+	if refused == wrongMethod {
+		ctx.Response.Header.Set(fasthttp.HeaderAllow, strings.Join(r.first.Methods, ", "))
+	}
 	log := &in.Log
 	if r == nil {
 		in.Unrouted.Inc()

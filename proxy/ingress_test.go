@@ -20,6 +20,7 @@ import (
 
 	"doorstep/internal/budget"
 	"doorstep/internal/logs"
+	"doorstep/internal/message"
 	"doorstep/internal/metrics"
 	"doorstep/internal/store"
 	"doorstep/internal/store/link"
@@ -54,15 +55,16 @@ func startRig(tb testing.TB, connections int, adjust ...func(*Endpoint)) *rig {
 	ingress := &Ingress{Memory: r.memory, Unrouted: r.metrics.Unrouted, Panics: logs.NewPanics(r.metrics.Panics, log), Log: log}
 	service := storekit.Connect(tb, "rig", link.Options{URL: testkit.StartRedis(tb).URL})
 	appURL := &url.URL{Scheme: "http", Host: startPlainApp(tb)}
-	client := app.New(app.AddressOf(appURL), ingress.Panics).Client(appURL, "/", time.Minute)
+	client := app.New(app.AddressOf(appURL), ingress.Panics).Client(app.Options{URL: appURL, Prefix: "/", Timeout: time.Minute})
+	to := dispatch.Destination{Client: client, Capacity: dispatch.NewCapacity(), Concurrency: 8}
 	for i, change := range adjust {
 		s := &subscription.Subscription{
 			Mode: subscription.Direct, AckDeadline: time.Minute, Memory: r.memory.NewAccounts(), MessageLog: log, Metrics: r.metrics.Subscription(fmt.Sprint(i)),
 		}
 		queue, _ := storekit.Open(tb, service, store.Options{Name: fmt.Sprint(i), Memory: s.Memory})
-		s.Queue, s.Dispatcher = queue, dispatch.Start(dispatch.Options{Queue: queue, Takings: &s.Takings, Panics: ingress.Panics, Log: log, MessageLog: log, Metrics: s.Metrics}, client, 8)
+		s.Queue, s.Dispatcher = queue, dispatch.Start(dispatch.Options{Queue: queue, Takings: &s.Takings, Panics: ingress.Panics, Log: log, MessageLog: log, Metrics: s.Metrics}, to)
 		tb.Cleanup(func() { <-s.Dispatcher.Drain() })
-		endpoint := &Endpoint{Subscription: s, Path: "/", MaxBody: 1 << 20, Log: log}
+		endpoint := &Endpoint{Subscription: s, Path: "/", Methods: message.PushMethods, MaxBody: 1 << 20, Log: log}
 		change(endpoint)
 		ingress.Endpoints = append(ingress.Endpoints, endpoint)
 	}

@@ -100,8 +100,9 @@ func senderOf(ctx *fasthttp.RequestCtx) netip.Addr {
 }
 
 // appendEndToEnd appends the lines of a request's header that the app is to get,
-// as they were sent, with the sender's address added to X-Forwarded-For.
-func appendEndToEnd(dst []byte, header *fasthttp.RequestHeader, sender netip.Addr) ([]byte, *refusal) {
+// as they were sent, with the sender's address added to X-Forwarded-For. If Doorstep
+// has ended TLS, it knows the protocol better than any X-Forwarded-Proto of the sender's.
+func appendEndToEnd(dst []byte, header *fasthttp.RequestHeader, sender netip.Addr, endsTLS bool) ([]byte, *refusal) {
 	connection := header.PeekAll(fasthttp.HeaderConnection)
 	forwardedEnd := -1
 	for line := range bytes.Lines(header.RawHeaders()) {
@@ -116,6 +117,9 @@ func appendEndToEnd(dst []byte, header *fasthttp.RequestHeader, sender netip.Add
 		if message.IsReserved(name) || message.NamedIn(connection, name) && !message.SameName(name, fasthttp.HeaderHost) {
 			continue
 		}
+		if endsTLS && message.SameName(name, fasthttp.HeaderXForwardedProto) {
+			continue
+		}
 		dst = append(dst, line...)
 		if message.SameName(name, fasthttp.HeaderXForwardedFor) {
 			forwardedEnd = len(dst)
@@ -123,6 +127,9 @@ func appendEndToEnd(dst []byte, header *fasthttp.RequestHeader, sender netip.Add
 		dst = append(dst, "\r\n"...)
 	}
 
+	if endsTLS {
+		dst = message.Header(dst).Add(fasthttp.HeaderXForwardedProto, []byte("https"))
+	}
 	var buffer [64]byte
 	if forwardedEnd < 0 {
 		return message.Header(dst).Add(fasthttp.HeaderXForwardedFor, sender.AppendTo(buffer[:0])), nil

@@ -19,7 +19,7 @@ import (
 func FuzzHeaders(f *testing.F) {
 	for _, lines := range []string{
 		"X-A: 1", "x-forwarded-for: a\r\nX-Forwarded-For:\r\nX-A: 1", "Connection: x-a, Host\r\nX-A: 1", "X-A: 1\nX-B: 2", "X-A: 1\r\n 2",
-		"transfer-encoding: chunked", "content-length: 9", "DOORSTEP-ID: 1\r\nDoorstep_Verified: sns", "Expect: 100-continue\r\nUpgrade: h2c",
+		"x-forwarded-proto: http", "transfer-encoding: chunked", "content-length: 9", "DOORSTEP-ID: 1\r\nDoorstep_Verified: sns", "Expect: 100-continue\r\nUpgrade: h2c",
 	} {
 		f.Add(lines)
 	}
@@ -28,7 +28,7 @@ func FuzzHeaders(f *testing.F) {
 		if sent.Read(bufio.NewReader(strings.NewReader("POST / HTTP/1.1\r\nHost: a\r\n"+lines+"\r\n\r\n"))) != nil {
 			return
 		}
-		header, refused := appendEndToEnd(nil, &sent, netip.IPv6Loopback())
+		header, refused := appendEndToEnd(nil, &sent, netip.IPv6Loopback(), true)
 		if refused != nil {
 			return
 		}
@@ -43,6 +43,9 @@ func FuzzHeaders(f *testing.F) {
 		}
 		if chain := got.Header["X-Forwarded-For"]; len(chain) == 0 || !strings.HasSuffix(chain[len(chain)-1], "::1") {
 			t.Errorf("%q does not end X-Forwarded-For with the sender", wire)
+		}
+		if !slices.Equal(got.Header["X-Forwarded-Proto"], []string{"https"}) {
+			t.Errorf("%q does not say https, or not only that", wire)
 		}
 		for name := range got.Header {
 			if strings.HasPrefix(strings.ReplaceAll(strings.ToLower(name), "_", "-"), "doorstep-") ||

@@ -22,6 +22,7 @@ type Endpoint struct {
 	*subscription.Subscription
 
 	Path      string // "" takes no pushes
+	Methods   []string
 	MaxBody   int64
 	AckStatus int
 	Verifier  *verify.Verifier // or nil
@@ -34,7 +35,7 @@ type Endpoint struct {
 }
 
 // A route is a path and the subscriptions that each get a copy of its pushes.
-// The settings make sure that they verify alike.
+// The settings make sure that they take the same methods, and verify alike.
 type route struct {
 	fanOut  subscription.FanOut
 	first   *Endpoint
@@ -43,6 +44,16 @@ type route struct {
 
 	passer  *Endpoint    // whose app answers handshakes; or nil
 	passing atomic.Int64 // requests that are with it now
+}
+
+// pushMethod returns a request's method if the route's pushes may have it, and else "".
+func (r *route) pushMethod(method []byte) string {
+	for _, allowed := range r.first.Methods {
+		if string(method) == allowed {
+			return allowed
+		}
+	}
+	return ""
 }
 
 // routes are sorted by the length of their path, longest first.

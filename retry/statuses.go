@@ -43,7 +43,7 @@ func ParseFailures(text string) (Statuses, error) {
 	case err != nil || slices.ContainsFunc(s, func(span statusSpan) bool { return span.first < 200 || span.last > 599 }):
 		return nil, errors.New("must be a comma-separated list of statuses from 300 to 599, such as 429, 5xx or 500-504, or none")
 	case slices.ContainsFunc(s, func(span statusSpan) bool { return span.first < 300 }):
-		return nil, errors.New("a 2xx status means delivered, and cannot be retried: list statuses from 300 to 599")
+		return nil, errors.New("a 2xx status means delivered, and is no failure: list statuses from 300 to 599")
 	}
 	return s, nil
 }

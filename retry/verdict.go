@@ -13,6 +13,7 @@ import (
 type Rules struct {
 	Policy        Policy
 	RetryStatuses Statuses
+	PassStatuses  Statuses // go back to a sender who waits, in place of a verdict
 	Jitter        float64
 	MaxRetryAfter time.Duration
 	MaxAge        time.Duration // 0 for no limit
@@ -55,7 +56,7 @@ func (r *Rules) Judge(c *Case) message.Verdict {
 	}
 
 	next.Status, next.Strikes = result.Status, 0
-	if r.Policy.Lambda && (result.Status == 429 || result.Status == 503) {
+	if r.Policy.Lambda && result.Throttled() {
 		next.Excused++
 		return r.again(c, next, r.wait(c, r.Policy.ThrottleDelay(next.Excused)))
 	}
@@ -109,13 +110,9 @@ func (r *Rules) again(c *Case, next message.Progress, delay time.Duration) messa
 }
 
 func dead(reason message.Reason, p message.Progress, result *Result) message.Verdict {
-	failure := message.Failure{Reason: reason, Status: p.Status, Attempts: p.Attempts(), Response: result.Response}
-	if result.Outcome == Answered {
-		failure.Error = fmt.Sprintf("the app answered %d", result.Status)
-	} else if result.Err != nil {
-		failure.Error = result.Err.Error()
-	}
-	return failure.Verdict()
+	return message.Failure{
+		Reason: reason, Status: p.Status, Attempts: p.Attempts(), Error: result.Describe(), Response: result.Response,
+	}.Verdict()
 }
 
 // Bounds are what a waiting message must be within to be worth an attempt. It can
@@ -144,33 +141,3 @@ func (b Bounds) Untried(p message.Progress, age time.Duration, spent bool) messa
 	}
 	return failure.Verdict()
 }
-
-// An Outcome is how an attempt ended. The zero Outcome is no success, so a
-// forgotten result cannot acknowledge a message.
-type Outcome uint8
-
-// The outcomes.
-const (
-	Broken       Outcome = iota // the connection broke after the request was sent
-	Answered                    // with a status
-	TimedOut                    // no answer in time
-	Crashed                     // Broken, and then the app could not be reached
-	Unreachable                 // nothing was sent
-	Unverified                  // stored before VERIFY was set, and fails it: nothing was sent
-	Unverifiable                // the same, but it cannot be checked just now
-)
-
-// A Result is what an attempt found.
-type Result struct {
-	Outcome Outcome
-	Took    time.Duration
-	Err     error // unless Answered
-
-	Status     int
-	RetryAfter time.Duration
-	Challenged bool   // 401 with WWW-Authenticate, to a request without Authorization
-	Response   []byte // the start of the body, unless the attempt succeeded
-}
-
-// Succeeded reports whether the app took the message.
-func (r *Result) Succeeded() bool { return r.Outcome == Answered && r.Status/100 == 2 }

@@ -70,17 +70,28 @@ func (c *cli) resender(w wording, cmd *cobra.Command) *cobra.Command {
 			return err
 		}
 		err = cmp.Or(err, report(c, result, w.describe(result)))
-		switch stats := result.Destination; {
-		case err == nil && result.Left > 0:
+		if err == nil && result.Left > 0 {
 			return fmt.Errorf("%s cannot be sent", counted(result.Left, w.noun))
-		case stats == nil, result.Sent == 0, result.DryRun:
-		case stats.Paused:
-			progress.say(result.Into + " is paused: they wait for `doorstep resume`.")
-		case stats.Sidecars == 0:
-			progress.say("No sidecar serves " + result.Into + " just now: they wait for one.")
+		}
+		if why := whyTheyWait(result.Into, result.Destination); why != "" && result.Sent > 0 && !result.DryRun {
+			progress.say(why)
 		}
 		return err
 	})
+}
+
+// whyTheyWait is empty unless a subscription is known to deliver nothing just now.
+func whyTheyWait(subscription string, stats *store.Stats) string {
+	switch {
+	case stats == nil:
+		return ""
+	case stats.Paused:
+		return subscription + " is paused: they wait for `doorstep resume`."
+	case stats.Sidecars == 0:
+		return "No sidecar serves " + subscription + " just now: they wait for one."
+	default:
+		return ""
+	}
 }
 
 func (w wording) describe(r *ops.Resent) string {

@@ -112,7 +112,7 @@ func (c *cli) check() *cobra.Command {
 		Use:   "check",
 		Short: "Validate and print the settings, and try Redis and the app",
 		Long: `Validate the settings and print those in effect, with secrets masked. Then try
-Redis and connect to the app, which gets no request.
+Redis and connect to the app, which gets no request but one for APP_READY_PATH.
 
 It exits 2 for bad settings, and 1 if Redis is unsafe or either cannot be reached.`,
 		Example: `  doorstep check

@@ -75,14 +75,17 @@ func statusTable(statuses []ops.Status) string {
 		return "No subscriptions found.\n"
 	}
 	var t table
-	t.row("SERVICE", "SUBSCRIPTION", "BACKLOG", "OLDEST", "DEAD", "ARCHIVED", "STORED", "SIDECARS", "STATE")
+	t.row("SERVICE", "SUBSCRIPTION", "BACKLOG", "OLDEST", "DEAD", "ARCHIVED", "STORED", "SIDECARS", "LIMIT", "STATE")
 	for _, s := range statuses {
-		oldest := "-"
+		oldest, limit := "-", "-"
+		if s.Limit > 0 {
+			limit = number(s.Limit)
+		}
 		if s.Backlog > 0 {
 			oldest = roughly(time.Duration(s.OldestAge) * time.Second)
 		}
 		t.row(s.Service, s.Subscription, number(s.Backlog), oldest, number(s.DeadLetters), number(s.Archived),
-			config.FormatSize(s.StoredBytes), number(s.Sidecars), s.State())
+			config.FormatSize(s.StoredBytes), number(s.Sidecars), limit, s.State())
 	}
 	return t.String()
 }

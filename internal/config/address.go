@@ -28,8 +28,7 @@ func parseAddress(text string) (string, error) {
 	}
 	host, port, errSplit := net.SplitHostPort(text)
 	number, errPort := strconv.ParseUint(port, 10, 16)
-	_, errIP := netip.ParseAddr(host)
-	if errSplit != nil || errPort != nil || errIP != nil && !hostForm.MatchString(host) {
+	if errSplit != nil || errPort != nil || !isHostName(host) {
 		return "", errors.New("must be a port from 0 to 65535, with or without a host, such as 7480, :7480 or 127.0.0.1:7480")
 	}
 	return net.JoinHostPort(host, strconv.FormatUint(number, 10)), nil
@@ -99,4 +98,32 @@ func parsePath(text string) (string, error) {
 		return "", errors.New("must be none, or a path prefix such as /hooks/github, percent-encoded, with no host, query, wildcard, or empty or dot segment")
 	}
 	return "/" + path, nil
+}
+
+func parseHost(text string) (string, error) {
+	if isNone(text) {
+		return "", nil
+	}
+	u, err := url.Parse("http://" + text)
+	if err != nil || u.Host != text || u.Hostname() == "" || strings.HasSuffix(text, ":") || !isHostName(u.Hostname()) {
+		return "", errors.New("must be a host, with or without a port, such as shop.example.com or localhost:3000, and no scheme or path")
+	}
+	return text, nil
+}
+
+func isHostName(host string) bool {
+	_, err := netip.ParseAddr(host)
+	return err == nil || hostForm.MatchString(host)
+}
+
+func parseReadyPath(text string) (string, error) {
+	if isNone(text) {
+		return "", nil
+	}
+	_, isSwitch := switches[strings.ToLower(text)]
+	firstSegment, _, _ := strings.Cut(text, "/")
+	if isSwitch || strings.Contains(firstSegment, ":") || !pathForm.MatchString(strings.Replace(text, "?", "", 1)) {
+		return "", errors.New("must be a path of the app such as /readyz, percent-encoded, with no scheme or host")
+	}
+	return "/" + strings.TrimPrefix(text, "/"), nil
 }

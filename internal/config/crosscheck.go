@@ -30,6 +30,9 @@ func (c *Config) checkRoutes() {
 		first.storeFirstIf(true, fanOut)
 		s.storeFirstIf(true, fanOut)
 
+		if !slices.Equal(s.Methods, first.Methods) && first.scope.ok("METHODS") {
+			s.scope.fail("METHODS", "must be the same for %s and %s: they share a path, and a push is accepted once", first.Name, s.Name)
+		}
 		for _, key := range []string{"VERIFY", "SECRET", "SNS_TOPICS", "SNS_ENDPOINT"} {
 			if s.scope.values[key].text != first.scope.values[key].text && first.scope.ok(key) {
 				s.scope.fail(key, "must be the same for %s and %s: they share a path, and a push is verified once", first.Name, s.Name)

@@ -17,9 +17,9 @@ import (
 )
 
 var (
-	parseBool = keyword("true or false", map[string]bool{
-		"true": true, "yes": true, "on": true, "1": true, "false": false, "no": false, off: false, "0": false,
-	})
+	switches = map[string]bool{"true": true, "yes": true, "on": true, "1": true, "false": false, "no": false, off: false, "0": false}
+
+	parseBool        = keyword("true or false", switches)
 	parseFilterScope = keyword("attributes or body", map[string]content.Scope{
 		"attributes": content.Attributes, "messageattributes": content.Attributes, "body": content.Body, "messagebody": content.Body,
 	})
@@ -165,6 +165,15 @@ func parseParamNames(text string) ([]string, error) {
 		return nil, errors.New("must be comma-separated names of query parameters, without values or wildcards")
 	}
 	return names, nil
+}
+
+// parseMethods returns them in one order, however they were typed.
+func parseMethods(text string) ([]string, error) {
+	given := splitList(strings.ToUpper(text))
+	if len(given) == 0 || !allMatch(func(method string) bool { return slices.Contains(message.PushMethods, method) }, given) {
+		return nil, errors.New("must be a comma-separated list from POST, PUT, PATCH and DELETE; GET and HEAD need " + prefix + "PASS_GET")
+	}
+	return slices.DeleteFunc(slices.Clone(message.PushMethods), func(method string) bool { return !slices.Contains(given, method) }), nil
 }
 
 func parseTopics(text string) ([]string, error) {

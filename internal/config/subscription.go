@@ -11,6 +11,7 @@ import (
 	"doorstep/internal/message"
 	"doorstep/internal/store"
 	"doorstep/internal/subscription"
+	"doorstep/proxy/app"
 	"doorstep/proxy/verify"
 	"doorstep/retry"
 )
@@ -37,11 +38,14 @@ var defaultSecretParams = []string{
 
 // A Subscription is the settings of one stream of messages.
 type Subscription struct {
-	Name    string
-	Path    string // starts with a slash, and only "/" ends in one; "" takes no pushes
-	PassGet bool
-	AppURL  *url.URL          // the path is never a lone slash; under unix:// it is the socket's
-	Mode    subscription.Mode // already Store if another setting needs that
+	Name         string
+	Path         string // starts with a slash, and only "/" ends in one; "" takes no pushes
+	Methods      []string
+	PassGet      bool
+	AppURL       *url.URL          // the path is never a lone slash; under unix:// it is the socket's
+	AppHost      string            // "" for the sender's
+	AppReadyPath string            // with any query; "" for none
+	Mode         subscription.Mode // already Store if another setting needs that
 
 	Timeout, AckDeadline   time.Duration
 	AckStatus, Concurrency int
@@ -74,8 +78,11 @@ func loadSubscription(src *source, name string) *Subscription {
 		Name:              name,
 		scope:             sc,
 		Path:              get(sc, "PATH", "/", parsePath),
+		Methods:           get(sc, "METHODS", "POST,PUT,PATCH", parseMethods),
 		PassGet:           get(sc, "PASS_GET", "false", parseBool),
 		AppURL:            get(sc, "APP_URL", "http://127.0.0.1:8080", parseAppURL),
+		AppHost:           get(sc, "APP_HOST", "", parseHost),
+		AppReadyPath:      get(sc, "APP_READY_PATH", "", parseReadyPath),
 		Mode:              get(sc, "MODE", "direct", OneOf(subscription.Direct, subscription.Store, subscription.Pull)),
 		Timeout:           get(sc, "TIMEOUT", "15s", durationUpTo(maxDuration)),
 		AckDeadline:       get(sc, "ACK_DEADLINE", "2s", durationUpTo(maxDuration)),
@@ -85,11 +92,17 @@ func loadSubscription(src *source, name string) *Subscription {
 		VisibilityTimeout: get(sc, "VISIBILITY_TIMEOUT", "30s", durationUpTo(maxVisibility)),
 		MaxReceives:       get(sc, "MAX_RECEIVES", "10", Between(1, 1_000_000)),
 	}
+	sc.show("METHODS", strings.Join(s.Methods, ","))
 	s.loadRetry(sc)
 	s.loadLimits(sc)
 	s.loadRules(sc)
 	s.loadVerify(sc)
 	return s
+}
+
+// App is what the subscription's calls to the app need.
+func (s *Subscription) App() app.Options {
+	return app.Options{URL: s.AppURL, Host: s.AppHost, Prefix: s.Path, Timeout: s.Timeout}
 }
 
 // storeFirstIf moves s out of direct mode if it uses a feature that needs Redis to
@@ -111,6 +124,7 @@ func (s *Subscription) loadRetry(sc *scope) {
 		Policy:        get(sc, "POLICY", "http", func(text string) (retry.Policy, error) { return retry.ParsePolicy(text, snsLimits) }),
 		Jitter:        get(sc, "JITTER", "0.2", parseFraction),
 		RetryStatuses: get(sc, "RETRY_STATUSES", "429,5xx", retry.ParseFailures),
+		PassStatuses:  get(sc, "PASS_STATUSES", "none", retry.ParseFailures),
 		MaxRetryAfter: get(sc, "MAX_RETRY_AFTER", "1h", ParseDuration),
 		HoldWhenDown:  get(sc, "HOLD_WHEN_DOWN", "true", parseBool),
 		MaxAge:        get(sc, "MAX_AGE", "", durationUpTo(maxDuration)),

@@ -146,10 +146,10 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 	}{
 		{rawPush("POST /", ""), 404, "no subscription"},
 		{rawPush("POST /hooksx", ""), 404, "no subscription"},
-		{rawPush("GET /hooks", ""), 405, "POST, PUT or PATCH"},
+		{rawPush("GET /hooks", ""), 405, "METHODS"},
 		{rawPush("HEAD /hooks", ""), 405, ""},
-		{rawPush("DELETE /hooks", ""), 405, "POST, PUT or PATCH"},
-		{rawPush("OPTIONS /hooks", ""), 405, "POST, PUT or PATCH"},
+		{rawPush("DELETE /hooks", ""), 405, "METHODS"},
+		{rawPush("OPTIONS /hooks", ""), 405, "METHODS"},
 		{rawPush("POST /hooks/../admin", ""), 400, ".. segment"},
 		{rawPush("POST /hooks/%2e%2E/admin", ""), 400, ".. segment"},
 		{rawPush("POST /hooks/.", ""), 400, ".. segment"},

@@ -323,10 +323,10 @@ func TestPushesOverTLSWithARenewedCertificate(t *testing.T) {
 	served, renewed := oldCA.Issue(), newCA.Issue()
 	f, s := patientSidecar(t, nil, testkit.Settings{"TLS_CERT_FILE": served.CertFile, "TLS_KEY_FILE": served.KeyFile, "MAX_BODY": "1KiB"})
 	s.Transport.TLSClientConfig = &tls.Config{RootCAs: oldCA.Pool}
-	wantAnswer(t, "a push", s.Push("/", "x"), 200, "")
+	wantAnswer(t, "a push", s.Push("/", "x", "X-Forwarded-Proto: http"), 200, "")
 	wantAnswer(t, "one too large", s.Push("/", strings.Repeat("x", 100<<10)), 413, "MAX_BODY")
-	if from := f.app.Calls()[0].Header.Get("X-Forwarded-For"); from != "127.0.0.1" {
-		t.Errorf("X-Forwarded-For is %q", from)
+	if got := f.app.Calls()[0].Header; got.Get("X-Forwarded-For") != "127.0.0.1" || fmt.Sprint(got["X-Forwarded-Proto"]) != "[https]" {
+		t.Errorf("the app got %v", got)
 	}
 
 	if err := errors.Join(os.Rename(renewed.CertFile, served.CertFile), os.Rename(renewed.KeyFile, served.KeyFile)); err != nil {

@@ -214,7 +214,7 @@ func TestAnAppThatStallsLeavesTheBacklogToOtherSidecars(t *testing.T) {
 		}
 		return testkit.Answer{}
 	}, testkit.Settings{"CONCURRENCY": fmt.Sprint(concurrency), "TIMEOUT": "5m", "SHUTDOWN_TIMEOUT": "100ms"})
-	f.stockAtOnce(backlog, func(int, *store.Arrival) {})
+	f.stockAtOnce(backlog, untouched)
 	f.start()
 	f.app.WaitCalls(quick + concurrency)
 	f.start(testkit.Settings{"APP_URL": testkit.StartApp(t, nil).URL})
@@ -226,7 +226,7 @@ func TestPushesAndTheBacklogShareABusyApp(t *testing.T) {
 	const concurrency, sample = 8, 400
 	work := func(testkit.Call) testkit.Answer { return testkit.Answer{Delay: 40 * time.Millisecond} }
 	f := newFleet(t, work, testkit.Settings{"CONCURRENCY": fmt.Sprint(concurrency)})
-	f.stockAtOnce(2*sample, func(int, *store.Arrival) {})
+	f.stockAtOnce(2*sample, untouched)
 	a := f.start()
 	var direct atomic.Int64
 	var senders sync.WaitGroup

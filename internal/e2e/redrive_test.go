@@ -80,7 +80,7 @@ func TestRedriveSurvivesSignalsAndRivals(t *testing.T) {
 func TestRedriveMakesOnePassWhileTheAppStillFails(t *testing.T) {
 	t.Parallel()
 	const letters = 2*store.MaxBatch + 50
-	f := newFleet(t, testkit.Status(400), nil)
+	f := newFleet(t, testkit.Status(500), testkit.Settings{"POLICY": "none"})
 	f.start()
 	f.buryAtOnce(letters)
 	if got := decodeLines[redriveCounts](t, f.operate("dlq", "redrive", "--json", "--rate", "300")); got[0] != (redriveCounts{Sent: letters}) {

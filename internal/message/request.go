@@ -9,15 +9,8 @@ import (
 // This file says which requests are safe to copy to the app as they are. Pushes
 // and dead letters that were added by hand are held to the same rules.
 
-// PushMethod returns a request's method if a push may have it, and else "".
-func PushMethod(method []byte) string {
-	for _, allowed := range []string{"POST", "PUT", "PATCH"} {
-		if string(method) == allowed {
-			return allowed
-		}
-	}
-	return ""
-}
+// PushMethods are the methods that a push can have.
+var PushMethods = []string{"POST", "PUT", "PATCH", "DELETE"}
 
 // The errors of [AppendLoosePath].
 var (

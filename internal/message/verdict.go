@@ -23,6 +23,9 @@ type Verdict struct {
 	Failure  *Failure      // if Dead
 }
 
+// IsPermanent reports whether the message has been refused for good.
+func (v *Verdict) IsPermanent() bool { return v.Fate == Dead && v.Failure.Reason == Permanent }
+
 // Progress is what its attempts so far have left on a message.
 type Progress struct {
 	Counted int // attempts that count against the policy

@@ -11,6 +11,7 @@ import (
 	vm "github.com/VictoriaMetrics/metrics"
 
 	"doorstep/internal/message"
+	"doorstep/retry/pace"
 )
 
 // A Registry holds the metrics of one process.
@@ -80,8 +81,9 @@ type Subscription struct {
 	Lost            *Counter // an estimate
 	AttemptDuration *vm.PrometheusHistogram
 
-	// SetAppUp makes its series on first use: not every subscription has an app.
+	// These make their series on first use: not every subscription has an app.
 	SetAppUp func(up bool)
+	SetPace  func(pace.Report)
 	// WatchStore shows whether Redis is fit to store, as ready reports it.
 	WatchStore func(ready func() bool)
 
@@ -111,6 +113,7 @@ func (r *Registry) Subscription(name string) *Subscription {
 		Lost:            r.set.NewCounter(series("doorstep_lost_messages_total")),
 		AttemptDuration: r.set.NewPrometheusHistogramExt(series("doorstep_attempt_duration_seconds"), durationBuckets),
 		SetAppUp:        func(up bool) { gauge("doorstep_app_up").Set(Flag(up)) },
+		SetPace:         r.paceSetter(name),
 		WatchStore: func(ready func() bool) {
 			r.set.NewGauge(series("doorstep_store_ready"), func() float64 { return Flag(ready()) })
 		},
@@ -144,6 +147,22 @@ func (r *Registry) Subscription(name string) *Subscription {
 		s.DeadLettered[reason] = counter("doorstep_dead_lettered_total", "reason", string(reason))
 	}
 	return s
+}
+
+func (r *Registry) paceSetter(subscription string) func(pace.Report) {
+	var last *pace.Report
+	return func(report pace.Report) {
+		if last != nil && *last == report {
+			return
+		}
+		last = new(report)
+		name := fmt.Sprintf(`doorstep_concurrency_limit{subscription=%q}`, subscription)
+		r.set.GetOrCreateGauge(name, nil).Set(float64(report.Limit))
+		for _, cause := range pace.Causes {
+			name := fmt.Sprintf(`doorstep_slowed{subscription=%q,cause=%q}`, subscription, cause)
+			r.set.GetOrCreateGauge(name, nil).Set(Flag(cause == report.Cause))
+		}
+	}
 }
 
 // Flag is the value of a gauge that is either on or off.

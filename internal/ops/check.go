@@ -5,8 +5,11 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/rs/zerolog"
+
 	"doorstep/internal/config"
 	"doorstep/internal/logs"
+	"doorstep/internal/metrics"
 	"doorstep/internal/subscription"
 	"doorstep/proxy/app"
 )
@@ -28,7 +31,8 @@ type Finding struct {
 	Detail  string `json:"detail"`
 }
 
-// Check tries Redis, and connects to each app. It stores nothing and sends no request.
+// Check tries Redis, and connects to each app. It stores nothing, and sends no request
+// but to APP_READY_PATH.
 func Check(ctx context.Context, cfg *config.Config) []Finding {
 	apps := make([]Finding, len(cfg.Subscriptions))
 	var probes sync.WaitGroup
@@ -44,8 +48,14 @@ func checkApp(ctx context.Context, s *config.Subscription, ingestOnly bool) Find
 	if ingestOnly || s.Mode == subscription.Pull {
 		return Finding{OK, "app", s.Name + ": not tried, as this sidecar never delivers to it"}
 	}
-	if err := app.New(app.AddressOf(s.AppURL), logs.Panics{}).Probe(ctx); err != nil {
+	client := app.New(app.AddressOf(s.AppURL), logs.NewPanics(new(metrics.Counter), zerolog.Nop())).Client(s.App())
+	if err := client.Probe(ctx); err != nil {
 		return Finding{Failed, "app", fmt.Sprintf("%s: %s cannot be reached: %v", s.Name, s.AppURL, err)}
+	}
+	if s.AppReadyPath != "" {
+		if err := client.Readiness(s.AppReadyPath).Check(); err != nil {
+			return Finding{Failed, "app", fmt.Sprintf("%s: %s gets no delivery until it is ready: %v", s.Name, s.AppURL, err)}
+		}
 	}
 	return Finding{OK, "app", fmt.Sprintf("%s: %s takes connections", s.Name, s.AppURL)}
 }

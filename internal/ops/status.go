@@ -3,12 +3,14 @@ package ops
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"time"
 
 	"doorstep/internal/config"
 	"doorstep/internal/store"
 	"doorstep/internal/store/link"
+	"doorstep/retry/pace"
 )
 
 // rescanInterval is how often a [Survey] of all services looks for new ones, which
@@ -17,20 +19,22 @@ const rescanInterval = time.Minute
 
 // A Status is the state of one subscription.
 type Status struct {
-	Service      string   `json:"service"`
-	Subscription string   `json:"subscription"`
-	Backlog      int64    `json:"backlog"`
-	InFlight     int64    `json:"in_flight"`
-	OldestAge    float64  `json:"oldest_age_seconds"`
-	DeadLetters  int64    `json:"dead_letters"`
-	Archived     int64    `json:"archived"`
-	StoredBytes  int64    `json:"stored_bytes"`
-	DeadBytes    int64    `json:"dead_bytes"`
-	ArchiveBytes int64    `json:"archive_bytes"`
-	Full         Fullness `json:"full,omitempty"`
-	Paused       bool     `json:"paused"`
-	Served       bool     `json:"served"`
-	Sidecars     int64    `json:"sidecars"`
+	Service      string       `json:"service"`
+	Subscription string       `json:"subscription"`
+	Backlog      int64        `json:"backlog"`
+	InFlight     int64        `json:"in_flight"`
+	OldestAge    float64      `json:"oldest_age_seconds"`
+	DeadLetters  int64        `json:"dead_letters"`
+	Archived     int64        `json:"archived"`
+	StoredBytes  int64        `json:"stored_bytes"`
+	DeadBytes    int64        `json:"dead_bytes"`
+	ArchiveBytes int64        `json:"archive_bytes"`
+	Full         Fullness     `json:"full,omitempty"`
+	Paused       bool         `json:"paused"`
+	Served       bool         `json:"served"`
+	Sidecars     int64        `json:"sidecars"`
+	Limit        int          `json:"limit,omitempty"`  // of the calls in flight, over all sidecars
+	Slowed       []pace.Cause `json:"slowed,omitempty"` // on any sidecar
 }
 
 // State sums a status up in a few words.
@@ -45,7 +49,21 @@ func (s *Status) State() string {
 	if s.Full != "" {
 		words = append(words, string(s.Full)+" full")
 	}
+	for _, cause := range s.Slowed {
+		words = append(words, strings.ReplaceAll(string(cause), "_", " "))
+	}
 	return cmp.Or(strings.Join(words, ", "), "active")
+}
+
+func (s *Status) addReports(reports []pace.Report) {
+	for _, report := range reports {
+		s.Limit += report.Limit
+	}
+	for _, cause := range pace.Causes {
+		if slices.ContainsFunc(reports, func(report pace.Report) bool { return report.Cause == cause }) {
+			s.Slowed = append(s.Slowed, cause)
+		}
+	}
 }
 
 // Fullness names what has reached its limit, so that pushes are refused.
@@ -123,6 +141,7 @@ func (s *Survey) appendService(ctx context.Context, all []Status, serviceName st
 			StoredBytes: stats.StoredBytes, DeadBytes: stats.DeadBytes, ArchiveBytes: stats.ArchiveBytes,
 			Paused: stats.Paused, Served: stats.Sidecars > 0, Sidecars: stats.Sidecars,
 		}
+		status.addReports(stats.Reports)
 		if found, err := service.Find(name); err == nil { // settings that cannot be read hide no backlog
 			status.Full = fullness(&stats, found.Settings)
 		}

@@ -46,7 +46,7 @@ type sidecar struct {
 	endpoints   []*proxy.Endpoint
 	dispatchers []*dispatch.Dispatcher
 	pulled      []*aws.Queue
-	apps        map[app.Address]*app.App
+	apps        map[app.Address]*sharedApp
 }
 
 // Run serves until ctx ends. What it sets up first, it takes down last.

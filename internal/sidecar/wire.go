@@ -33,7 +33,7 @@ func (s *sidecar) wire() error {
 			Log: s.log.With().Str("subscription", settings.Name).Logger(),
 		})
 	}
-	s.store, s.apps = s.service.Open(queues...), map[app.Address]*app.App{}
+	s.store, s.apps = s.service.Open(queues...), map[app.Address]*sharedApp{}
 	for i, settings := range s.Subscriptions {
 		verifier, err := verify.New(settings.Verify)
 		if err != nil {
@@ -52,7 +52,7 @@ func (s *sidecar) wireSubscription(settings *config.Subscription, verifier *veri
 			Archives: settings.Limits.Archive > 0, Throttled: settings.Limits.Throttle > 0,
 			Queue: queue, Memory: own.Memory, MessageLog: messageLog, Metrics: own.Metrics,
 		},
-		Path: settings.Path, MaxBody: settings.MaxBody, AckStatus: settings.AckStatus, Verifier: verifier, Log: own.Log,
+		Path: settings.Path, Methods: settings.Methods, MaxBody: settings.MaxBody, AckStatus: settings.AckStatus, Verifier: verifier, Log: own.Log,
 		PassGet: settings.PassGet, MaxPassing: int64(settings.Concurrency),
 	}
 	s.endpoints = append(s.endpoints, endpoint)
@@ -72,13 +72,28 @@ func (s *sidecar) wireSubscription(settings *config.Subscription, verifier *veri
 		})
 		return
 	}
-	address := app.AddressOf(settings.AppURL)
+	shared := s.appAt(app.AddressOf(settings.AppURL))
+	endpoint.App = shared.Client(settings.App())
+	if s.IngestOnly {
+		return
+	}
+	to := dispatch.Destination{Client: endpoint.App, Capacity: shared.capacity, Concurrency: settings.Concurrency}
+	if settings.AppReadyPath != "" {
+		to.Readiness = endpoint.App.Readiness(settings.AppReadyPath)
+	}
+	endpoint.Dispatcher = dispatch.Start(delivery, to)
+	s.dispatchers = append(s.dispatchers, endpoint.Dispatcher)
+}
+
+// A sharedApp is what the subscriptions that call one address have in common.
+type sharedApp struct {
+	*app.App
+	capacity *dispatch.Capacity
+}
+
+func (s *sidecar) appAt(address app.Address) *sharedApp {
 	if s.apps[address] == nil {
-		s.apps[address] = app.New(address, s.panics)
+		s.apps[address] = &sharedApp{app.New(address, s.panics), dispatch.NewCapacity()}
 	}
-	endpoint.App = s.apps[address].Client(settings.AppURL, settings.Path, settings.Timeout)
-	if !s.IngestOnly {
-		endpoint.Dispatcher = dispatch.Start(delivery, endpoint.App, settings.Concurrency)
-		s.dispatchers = append(s.dispatchers, endpoint.Dispatcher)
-	}
+	return s.apps[address]
 }

@@ -6,13 +6,9 @@ import (
 	"fmt"
 	"strconv"
 	"time"
-	"unsafe"
-
-	"github.com/redis/go-redis/v9"
 
 	"doorstep/internal/message"
 	"doorstep/internal/store/link"
-	"doorstep/internal/wait"
 )
 
 // ErrNoMemory means that the wait for a message's part of MAX_IN_FLIGHT was given up.
@@ -25,6 +21,7 @@ type claimRequest struct {
 	Count     int              `json:"count"` // at most
 	Bytes     int64            `json:"bytes"` // at most
 	Members   []string         `json:"members,omitempty"`
+	Untried   *untriedScan     `json:"untried,omitempty"`
 	LeaseFor  millis           `json:"lease_for"`
 	Throttle  float64          `json:"throttle"`
 	Grace     millis           `json:"grace"` // for which lapsed leases are left to their owners
@@ -33,15 +30,17 @@ type claimRequest struct {
 
 type claimReply struct {
 	transitionReply
-	Leases []string `json:"leases"`
-	Lapsed []string `json:"lapsed"` // the leases that some of them replace
-	Needed int64    `json:"needed"` // the size of the next message, if not even that fitted
+	Leases  []string `json:"leases"`
+	Lapsed  []string `json:"lapsed"` // the leases that some of them replace
+	Needed  int64    `json:"needed"` // the size of the next message, if not even that fitted
+	Scanned scanned  `json:"scanned"`
 }
 
 type claim struct {
 	request claimRequest
 	leases  []*Lease
 	needed  int64
+	scanned scanned
 }
 
 // Claim leases up to count messages that are due, within the pause and the
@@ -50,19 +49,23 @@ type claim struct {
 //
 // Memory is taken before a message is leased, so no lease waits for it.
 func (q *Queue) Claim(ctx context.Context, count int, visibility time.Duration) ([]*Lease, error) {
+	request := claimRequest{Count: count, LeaseFor: millisOf(leaseLength)}
+	if q.options.Pulled {
+		request.LeaseFor = millisOf(visibility)
+	}
+	return q.claim(ctx, &claim{request: request})
+}
+
+// claim carries out a claim, with more memory if the next message needs that.
+func (q *Queue) claim(ctx context.Context, c *claim) ([]*Lease, error) {
 	const smallest = 4 << 10
-	count = min(count, MaxBatch)
-	for least := int64(smallest); ; {
-		most := min(int64(count)*max(q.typicalSize.Load(), least), link.MaxBatchBytes)
-		c := &claim{request: claimRequest{Count: count, LeaseFor: millisOf(leaseLength)}}
-		if q.options.Pulled {
-			c.request.LeaseFor = millisOf(visibility)
-		}
+	c.request.Count = min(c.request.Count, MaxBatch)
+	for least := int64(smallest); ; least = c.needed {
+		most := min(int64(c.request.Count)*max(q.typicalSize.Load(), least), link.MaxBatchBytes)
 		leases, err := q.claimWithin(ctx, c, least, most)
 		if err != nil || c.needed == 0 {
 			return leases, err
 		}
-		least = c.needed
 	}
 }
 
@@ -120,7 +123,7 @@ func (q *Queue) claimStep(claims []*claim) link.Step {
 			c, repliedAt := claims[i], time.Now()
 			q.quota.observe(reply.usage)
 			q.alarm.set(reply.Due)
-			c.needed = reply.Needed
+			c.needed, c.scanned = reply.Needed, reply.Scanned
 			spent := map[string]bool{}
 			for _, member := range reply.Lapsed {
 				t, _ := parseTicket(member)
@@ -137,94 +140,4 @@ func (q *Queue) claimStep(claims []*claim) link.Step {
 		}
 	}
 	return step
-}
-
-// A message that only a newer sidecar can read is offered again after this long.
-const newerFormatDelay = 5 * time.Second
-
-// load gives leases their messages, and returns those that have one. It settles
-// the others.
-func (q *Queue) load(ctx context.Context, leases []*Lease) (loaded []*Lease, err error) {
-	envelopes, err := q.fetch(ctx, leases...)
-	var unfit []*Settlement
-	for i, l := range leases {
-		settlement := l.GiveBack()
-		if err == nil {
-			settlement = q.unpack(l, envelopes[i])
-		}
-		if settlement == nil {
-			loaded = append(loaded, l)
-		} else {
-			unfit = append(unfit, settlement)
-		}
-	}
-	_ = q.Settle(ctx, unfit...) // failing that, they lapse
-	return loaded, err
-}
-
-// reload gives an unloaded lease its message again, for its dead letter.
-func (q *Queue) reload(ctx context.Context, s *Settlement) (err error) {
-	l := s.Lease
-	l.Memory, err = q.options.Memory.Deliveries.Await(ctx, l.ticket.size, l.ticket.size)
-	if err != nil {
-		return ErrNoMemory
-	}
-	envelopes, err := q.fetch(ctx, l)
-	if err != nil {
-		return err
-	}
-	if instead := q.unpack(l, envelopes[0]); instead != nil {
-		*s = *instead
-	}
-	return nil
-}
-
-// fetch reads the leases' envelopes, trying until ctx ends. A missing one comes
-// back empty.
-func (q *Queue) fetch(ctx context.Context, leases ...*Lease) ([]string, error) {
-	var bytes int64
-	args := append(make([]any, 0, 2+len(leases)), "HMGET", q.keys.named("bodies"))
-	for _, l := range leases {
-		bytes += l.ticket.size
-		args = append(args, &l.ticket.key)
-	}
-	for {
-		try, cancel := link.WithTimeout(context.WithoutCancel(ctx), bytes)
-		envelopes := redis.NewStringSliceCmd(try, args...)
-		err := q.client.Process(try, envelopes)
-		cancel()
-		if err == nil {
-			return envelopes.Val(), nil
-		}
-		if !wait.Sleep(ctx, outagePause) {
-			return nil, fmt.Errorf("read messages from Redis: %w", err)
-		}
-	}
-}
-
-// unpack gives l its message, or says what to do with a lease that has none.
-func (q *Queue) unpack(l *Lease, envelope string) *Settlement {
-	raw := unsafe.Slice(unsafe.StringData(envelope), len(envelope)) // a message's bytes are only ever read
-	m, err := message.Decode(raw)
-	switch {
-	case errors.Is(err, message.ErrNewerFormat):
-		q.options.Metrics.Faults.NewerFormat.Inc()
-		if q.options.Metrics.Faults.NewerFormat.Get() == 1 {
-			q.options.Log.Warn().Err(err).Msg("leaving messages for a newer sidecar")
-		}
-		return l.Settlement(message.Verdict{Fate: message.Queued, Delay: newerFormatDelay, Progress: l.Progress})
-	case err != nil:
-		m = message.Message{ID: idInKey(l.ticket.key), ReceivedAt: l.Enqueued, Body: raw}
-	case m.Group != "" && l.ticket.position == 0:
-		err = errors.New("the message has lost its place in its group")
-	}
-	l.setMessage(m)
-	if err == nil {
-		return nil
-	}
-	s := l.Settlement(message.Failure{Reason: message.Corrupt, Error: err.Error(), Attempts: l.Progress.Attempts()}.Verdict())
-	if envelope == "" {
-		s.ifMissing, s.Verdict.Failure.Error = true, "the envelope is missing"
-	}
-	return s
 }

@@ -79,6 +79,7 @@ type Queue struct {
 
 	quota   quota
 	alarm   alarm
+	untried untriedCursor
 	renewer renewer
 	monitor monitor
 	losses  lossWatch

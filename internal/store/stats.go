@@ -8,6 +8,7 @@ import (
 
 	"doorstep/internal/metrics"
 	"doorstep/internal/store/link"
+	"doorstep/retry/pace"
 )
 
 const (
@@ -22,9 +23,11 @@ const (
 var statsScript = newScript[statsRequest, Stats]("stats")
 
 type statsRequest struct {
-	Client   string `json:"client,omitempty"`
-	AliveFor millis `json:"alive_for"`
-	Receipt  string `json:"receipt,omitempty"` // of a queue that watches for losses
+	Client       string       `json:"client,omitempty"`
+	Report       *pace.Report `json:"report,omitempty"` // of that client
+	WantsReports bool         `json:"wants_reports,omitempty"`
+	AliveFor     millis       `json:"alive_for"`
+	Receipt      string       `json:"receipt,omitempty"` // of a queue that watches for losses
 }
 
 // Stats describe a subscription at one moment.
@@ -44,11 +47,15 @@ type Stats struct {
 	usage
 	ArchiveBytes int64 `json:"archive_bytes"`
 
-	Paused   bool  `json:"paused"`
-	Sidecars int64 `json:"sidecars"` // that deliver it
+	Paused    bool          `json:"paused"`
+	Sidecars  int64         `json:"sidecars"` // that deliver it
+	Reports   []pace.Report `json:"reports"`  // of those that call an app; a poll leaves them out
+	HurriedAt int64         `json:"hurried_at"`
 
 	Epoch   int64 `json:"epoch"`   // when a queue first found the subscription's keys absent
 	Receipt int64 `json:"receipt"` // the number of the one that was asked for
+
+	polledAt time.Time // on this machine's clock, if a poll read them
 }
 
 // Backlog is the number of messages that are neither delivered nor dead.
@@ -56,7 +63,7 @@ func (s *Stats) Backlog() int64 { return s.Scheduled + s.Leased + s.Lapsed + s.B
 
 // Stats asks Redis.
 func (s *Subscription) Stats(ctx context.Context) (Stats, error) {
-	stats, err := statsScript.run(ctx, s, statsRequest{AliveFor: millisOf(3 * signInterval)})
+	stats, err := statsScript.run(ctx, s, statsRequest{AliveFor: millisOf(3 * signInterval), WantsReports: true})
 	if err != nil {
 		return Stats{}, fmt.Errorf("read the state of %s: %w", s.Name, err)
 	}
@@ -69,6 +76,13 @@ func (q *Queue) LastStats() *Stats { return q.monitor.stats.Load() }
 // Paused reports whether the last poll found deliveries paused.
 func (q *Queue) Paused() bool { return q.LastStats().Paused }
 
+// Publish has the next poll note a report in Redis, for [Stats].
+func (q *Queue) Publish(report pace.Report) {
+	if last := q.monitor.report.Load(); last == nil || *last != report {
+		q.monitor.report.Store(&report)
+	}
+}
+
 // A monitor polls for what other sidecars and commands have done: a pause, a
 // purge, or messages that they have left.
 type monitor struct {
@@ -76,6 +90,8 @@ type monitor struct {
 	started            chan struct{} // closed after the first poll
 	stats              atomic.Pointer[Stats]
 	failedAt           atomic.Pointer[time.Time]
+	report             atomic.Pointer[pace.Report]
+	signedReport       *pace.Report
 	polledAt, signedAt time.Time
 }
 
@@ -96,8 +112,8 @@ func (m *monitor) poll() link.Step {
 	losses := &m.queue.losses
 	added, confirmed := losses.added.Load(), losses.confirmed.Load()
 	request := statsRequest{AliveFor: millisOf(3 * signInterval), Receipt: m.queue.receiptField(enqueueReceipt)}
-	if time.Since(m.signedAt) >= signInterval {
-		request.Client = m.queue.clientName
+	if report := m.report.Load(); report != m.signedReport || time.Since(m.signedAt) >= signInterval {
+		request.Client, request.Report = m.queue.clientName, report
 	}
 	repliesBefore := m.queue.quota.replies.Load()
 	finish := func(replies []Stats, err error) {
@@ -109,19 +125,20 @@ func (m *monitor) poll() link.Step {
 			return
 		}
 		if request.Client != "" {
-			m.signedAt = m.polledAt
+			m.signedAt, m.signedReport = m.polledAt, request.Report
 			losses.checkReceipt(replies[0].Receipt, confirmed) // having written, it was no replica that lags
 		}
 		if repliesBefore == m.queue.quota.replies.Load() { // or else a batch has brought a newer total
 			m.queue.quota.observe(replies[0].usage)
 		}
 		losses.compare(m.stats.Load(), &replies[0], added)
-		m.publish(&replies[0])
+		m.apply(&replies[0])
 	}
 	return &scriptStep[statsRequest, Stats]{queue: m.queue, script: statsScript, requests: []statsRequest{request}, finish: finish}
 }
 
-func (m *monitor) publish(s *Stats) {
+func (m *monitor) apply(s *Stats) {
+	s.polledAt = m.polledAt
 	before := m.stats.Swap(s)
 	if before.Paused != s.Paused {
 		m.queue.options.Log.Info().Bool("paused", s.Paused).Msg("deliveries were paused or resumed")

@@ -12,18 +12,22 @@ import (
 	"doorstep/retry/dispatch"
 )
 
+// maxSlotWait is the longest that a push waits for a slot.
+const maxSlotWait = time.Second
+
 // direct offers a push to the app, and stores it only if that fails or is slow.
 func (s *Subscription) direct(push *Push) (Result, error) {
 	m, arrival := &push.Message, &push.copies[0].arrival
 	needsChallenge := s.challengesSNS.Load() && content.FromSNS(m) && !m.Header.HasCredentials()
-	delivery, hasSlot := s.beginDelivery(m)
+	// A slow push is stored early enough for its sync to come by the deadline.
+	push.Answer.By = m.ReceivedAt.Add(s.AckDeadline)
+	untilStored := s.AckDeadline - min(s.Queue.SyncTime(), s.AckDeadline*3/4)
+	delivery, hasSlot := s.beginDirect(push, min(untilStored/2, maxSlotWait))
 	defer delivery.Close()
 
 	// The body counts against deliveries from here, so that a hung app cannot use up the memory for pushes.
 	if hasSlot && push.Memory.MoveTo(s.Memory.Deliveries) {
-		// A slow push is stored early enough for its sync to come by the deadline.
-		push.Answer.By = m.ReceivedAt.Add(s.AckDeadline)
-		if !delivery.Try(push.Answer.By.Add(-min(s.Queue.SyncTime(), s.AckDeadline*3/4)), push.Answer) {
+		if !delivery.Try(m.ReceivedAt.Add(untilStored), push.Answer) {
 			return s.handOff(push, &delivery)
 		}
 		if result, answered := s.answerOf(m, &delivery); answered {
@@ -45,8 +49,8 @@ func (s *Subscription) answerOf(m *message.Message, delivery *dispatch.Delivery)
 	case delivery.Verdict.Fate == message.Delivered:
 		s.count(message.Delivered)
 		return Result{Fate: message.Delivered, Answered: true}, true
-	case delivery.Verdict.Fate == "" && delivery.Result.Challenged:
-		s.challengesSNS.CompareAndSwap(false, content.FromSNS(m))
+	case delivery.IsPassed():
+		s.challengesSNS.CompareAndSwap(false, delivery.Result.Challenged && content.FromSNS(m))
 		s.Metrics.Received.Passed.Inc()
 		return Result{Answered: true}, true
 	}
@@ -59,6 +63,21 @@ func (s *Subscription) beginDelivery(m *message.Message) (dispatch.Delivery, boo
 		return dispatch.Delivery{}, false
 	}
 	return s.Dispatcher.Begin(m)
+}
+
+// beginDirect takes a slot for a push whose sender would have the app's own answer.
+func (s *Subscription) beginDirect(push *Push, patience time.Duration) (dispatch.Delivery, bool) {
+	delivery, hasSlot := s.beginDelivery(&push.Message)
+	switch {
+	case hasSlot || s.Dispatcher == nil:
+		return delivery, hasSlot
+	case s.Queue.Problem() != nil:
+		return s.Dispatcher.BeginBeyondLimit(&push.Message)
+	case s.Dispatcher.IsWorthWaiting() && push.Memory.MoveTo(s.Memory.Deliveries):
+		return s.Dispatcher.BeginWithin(&push.Message, patience)
+	default:
+		return delivery, false
+	}
 }
 
 // handOff stores a push whose attempt runs on, and still gives the sender the app's

@@ -31,6 +31,7 @@ const (
 
 // A Queue is what this package needs of a [store.Queue].
 type Queue interface {
+	Problem() error
 	Reserve(*store.Arrival) error
 	Unreserve(*store.Arrival)
 	Enqueue(...*store.Arrival) store.Write
@@ -72,7 +73,7 @@ type Push struct {
 
 // A Result is what has become of a push.
 type Result struct {
-	Fate     message.Fate // none if the app has challenged the sender
+	Fate     message.Fate // none if the app's answer is for the sender to act on
 	Answered bool         // the app's own answer is in the push
 }
 
@@ -81,7 +82,8 @@ type Result struct {
 var ErrNeedsApp = errors.New("only the app can answer this push")
 
 // Accept takes a push, and its memory. If it returns nil, then the app or Redis has
-// every copy that is wanted, unless the app has challenged the sender. After an error some may have been stored.
+// every copy that is wanted, unless the result has no fate. After an error some may
+// have been stored.
 func (f FanOut) Accept(push *Push) (Result, error) {
 	defer push.release()
 	if err := f.read(push); err != nil {

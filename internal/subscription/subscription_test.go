@@ -49,7 +49,7 @@ func newRig(t *testing.T, mode subscription.Mode, memory *budget.Budget, answers
 	r.Dispatcher = dispatch.Start(dispatch.Options{
 		Takings: &r.Takings,
 		Rules:   retry.Rules{Policy: policy, RetryStatuses: statuses, HoldWhenDown: true}, Queue: r.queue, Log: r.MessageLog, MessageLog: r.MessageLog, Metrics: r.Metrics,
-	}, r.app.ClientWith(timeout), 4)
+	}, dispatch.Destination{Client: r.app.ClientWith(timeout), Capacity: dispatch.NewCapacity(), Concurrency: 4})
 	go r.app.Run(t.Context())
 	t.Cleanup(func() {
 		<-r.Dispatcher.Drain() // which waits for every slot

@@ -109,7 +109,12 @@ func (p *Process) Stderr() string { return p.stderr.String() }
 func (p *Process) Signal(sig syscall.Signal) { _ = p.cmd.Process.Signal(sig) }
 
 // Freeze suspends the process with SIGSTOP. Its sockets stay open.
-func (p *Process) Freeze() { p.Signal(syscall.SIGSTOP) }
+func (p *Process) Freeze() {
+	p.Signal(syscall.SIGSTOP)
+	// Its threads run on for a moment after the signal.
+	_, err := syscall.Wait4(p.cmd.Process.Pid, nil, syscall.WUNTRACED, nil)
+	must(p.tb, err)
+}
 
 // Thaw undoes Freeze.
 func (p *Process) Thaw() { p.Signal(syscall.SIGCONT) }

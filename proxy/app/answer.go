@@ -120,14 +120,16 @@ func (a *Answer) enlarge(length int) (ok bool) {
 }
 
 // explain adds what an answer that is no success says beside its status.
-func (a *Answer) explain(result *retry.Result, hadCredentials bool) {
+func (a *Answer) explain(result *retry.Result, call *Call) {
 	result.Response = bytes.Clone(a.Body[:min(len(a.Body), message.MaxResponse)])
 	for name, value := range a.Header.All() {
 		switch {
 		case message.SameName(name, fasthttp.HeaderRetryAfter):
 			result.RetryAfter = parseRetryAfter(value, time.Now())
 		case message.SameName(name, fasthttp.HeaderWWWAuthenticate):
-			result.Challenged = result.Status == fasthttp.StatusUnauthorized && !hadCredentials
+			result.Challenged = result.Status == fasthttp.StatusUnauthorized && !call.hasCredentials
+		case message.SameName(name, fasthttp.HeaderLocation) && result.Status/100 == 3:
+			result.Err = explainRedirect(call.head, value)
 		}
 	}
 }

@@ -58,6 +58,8 @@ type App struct {
 	backAt   atomic.Pointer[time.Time] // when that last ended
 	wentDown chan error
 	watchers []func(unreachable error)
+
+	readinesses []*Readiness
 }
 
 // New returns the app at an address.
@@ -94,10 +96,14 @@ func (a *App) BackAt() time.Time { return *a.backAt.Load() }
 func (a *App) Watch(changed func(unreachable error)) { a.watchers = append(a.watchers, changed) }
 
 // Run probes the app at the start, and from each time that it goes down until it
-// is back. It returns when ctx ends, or at once if nobody watches.
+// is back. It also keeps each [Readiness] up to date. It returns when ctx ends, or at
+// once if nobody watches.
 func (a *App) Run(ctx context.Context) {
 	if len(a.watchers) == 0 {
 		return
+	}
+	for _, r := range a.readinesses {
+		go r.run(ctx)
 	}
 	for err := a.Probe(ctx); ctx.Err() == nil; {
 		if err == nil && a.down.Load() {

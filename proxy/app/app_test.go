@@ -31,7 +31,7 @@ func TestAPanicInACallIsAFailedAttempt(t *testing.T) {
 		near, _ := net.Pipe()
 		return near, nil
 	}
-	call := a.Client(new(url.URL), "/", time.Minute).Start(Request{Message: new(message.Message)})
+	call := a.Client(Options{URL: new(url.URL), Timeout: time.Minute}).Start(Request{Message: new(message.Message)})
 	defer call.Close()
 	if result, _ := call.Wait(call.Deadline(), nil); result.Outcome != retry.Broken || panics.Get() != 1 || !strings.Contains(logged.String(), "fault") {
 		t.Errorf("%+v, with %d panics counted and the log %s", result, panics.Get(), &logged)

@@ -46,15 +46,22 @@ var calls = sync.Pool{New: func() any { return new(Call) }}
 // Start prepares a call, which [Call.Wait] makes and [Call.Close] ends. Until then,
 // or until [Call.DropBody], the message's body must stay as it is.
 func (c *Client) Start(r Request) *Call {
-	call, _ := calls.Get().(*Call)
-	call.client, call.start, call.repeatable = c, time.Now(), true
-	call.deadline = call.start.Add(c.timeout)
-	call.head, call.body = c.appendHead(call.head[:0], r), r.Message.Body
+	call := c.newCall()
+	call.head, call.body = c.appendHead(call.head, r), r.Message.Body
 	if len(call.body) <= maxJoined {
 		call.head, call.body = append(call.head, call.body...), nil
 	}
 	call.isHead = r.Message.Method == fasthttp.MethodHead
 	call.hasCredentials = r.Message.Header.HasCredentials()
+	return call
+}
+
+// newCall returns a call whose request is still empty.
+func (c *Client) newCall() *Call {
+	call, _ := calls.Get().(*Call)
+	call.client, call.start, call.repeatable = c, time.Now(), true
+	call.deadline = call.start.Add(c.timeout)
+	call.head, call.isHead = call.head[:0], false
 	return call
 }
 
@@ -177,7 +184,7 @@ func (c *Call) finish(until time.Time, answer *Answer) retry.Result {
 	c.hangUp()
 	result := retry.Result{Outcome: retry.Answered, Status: answer.Header.StatusCode(), Took: time.Since(c.start)}
 	if !result.Succeeded() {
-		answer.explain(&result, c.hasCredentials)
+		answer.explain(&result, c)
 	}
 	return result
 }

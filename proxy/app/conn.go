@@ -2,14 +2,9 @@ package app
 
 import (
 	"bufio"
-	"cmp"
-	"context"
-	"crypto/tls"
 	"errors"
 	"io"
 	"net"
-	"slices"
-	"sync"
 	"syscall"
 	"time"
 
@@ -27,6 +22,8 @@ type conn struct {
 	reader  *bufio.Reader
 	unwatch func() bool // keeps Abort from closing it
 
+	pool     *pool
+	openedAt time.Time
 	idleFrom time.Time // zero unless it is being used again
 	sent     bool      // the current request has been written, or that has failed
 	writeErr error     // if it has failed
@@ -95,90 +92,4 @@ func (c *conn) closedUnread(err error) bool {
 		})
 	}
 	return errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
-}
-
-const (
-	// maxIdle is shorter than the keep-alive of common servers, and frees those
-	// that serve one connection at a time.
-	maxIdle = time.Second
-	// maxHead bounds the status line and headers of an answer.
-	maxHead = 32 << 10
-)
-
-var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, maxHead) }}
-
-// connect opens a connection. An error means that nothing was sent.
-func (a *App) connect(ctx context.Context) (*conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	plain, err := a.Dial(ctx)
-	if err != nil {
-		return nil, err
-	}
-	c := &conn{Conn: socket.Fast(plain), raw: socket.Raw(plain)}
-	c.onReadable = c.checkThenWrite
-	if a.secure != nil {
-		secure := tls.Client(c.Conn, a.secure)
-		c.Conn, err = secure, secure.HandshakeContext(ctx)
-	}
-	if err := cmp.Or(err, context.Cause(a.calling)); err != nil {
-		plain.Close()
-		return nil, err
-	}
-	c.unwatch = context.AfterFunc(a.calling, func() { plain.Close() })
-	c.reader, _ = readers.Get().(*bufio.Reader)
-	c.reader.Reset(c.Conn)
-	return c, nil
-}
-
-// A pool holds the connections to an app. The slots bound their number.
-type pool struct {
-	mu     sync.Mutex
-	idle   []*conn     // longest idle first
-	reaper *time.Timer // nil while none is idle
-}
-
-// get returns the connection that was used last, or nil if none is idle.
-func (p *pool) get() *conn {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(p.idle) == 0 {
-		return nil
-	}
-	c := p.idle[len(p.idle)-1]
-	p.idle = p.idle[:len(p.idle)-1]
-	return c
-}
-
-// put keeps a connection whose answer has been read, last used at the given time.
-func (p *pool) put(c *conn, used time.Time) {
-	c.idleFrom, c.sent, c.answered = used, false, false
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.idle = append(p.idle, c)
-	if p.reaper == nil {
-		p.reaper = time.AfterFunc(maxIdle/2, p.reap)
-	}
-}
-
-// reap closes the connections that have been idle too long.
-func (p *pool) reap() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for len(p.idle) > 0 && time.Since(p.idle[0].idleFrom) >= maxIdle {
-		go p.idle[0].discard()
-		p.idle = slices.Delete(p.idle, 0, 1)
-	}
-	p.reaper = nil
-	if len(p.idle) > 0 {
-		p.reaper = time.AfterFunc(maxIdle/2, p.reap)
-	}
-}
-
-// discard closes a connection.
-func (c *conn) discard() {
-	c.unwatch()
-	c.Close()
-	c.reader.Reset(nil)
-	readers.Put(c.reader)
 }

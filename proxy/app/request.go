@@ -15,20 +15,35 @@ import (
 // A Client calls an app on behalf of one subscription.
 type Client struct {
 	*App
-	timeout time.Duration
-	host    string // for a push that came without one
-	prefix  string // of the target, which base replaces unless it is empty
-	base    string
+	timeout  time.Duration
+	host     string // for a push that came without one
+	setsHost bool   // for every push
+	prefix   string // of the target, which base replaces unless it is empty
+	base     string
 }
 
-// Client returns the client of a subscription with the given APP_URL, PATH and TIMEOUT.
-func (a *App) Client(u *url.URL, prefix string, timeout time.Duration) *Client {
-	c := &Client{App: a, timeout: timeout, host: "localhost", prefix: prefix}
-	if u.Scheme != "unix" {
-		c.host, c.base = u.Host, u.EscapedPath()
+// Options are a subscription's settings for its calls.
+type Options struct {
+	URL     *url.URL // APP_URL
+	Host    string   // APP_HOST, or "" for the sender's
+	Prefix  string   // PATH
+	Timeout time.Duration
+}
+
+// Client returns a subscription's client.
+func (a *App) Client(options Options) *Client {
+	c := &Client{App: a, timeout: options.Timeout, host: "localhost", prefix: options.Prefix}
+	if options.URL.Scheme != "unix" {
+		c.host, c.base = options.URL.Host, options.URL.EscapedPath()
+	}
+	if options.Host != "" {
+		c.host, c.setsHost = options.Host, true
 	}
 	return c
 }
+
+// Timeout is how long a call may take.
+func (c *Client) Timeout() time.Duration { return c.timeout }
 
 // A Request is what one call sends.
 type Request struct {
@@ -43,6 +58,9 @@ func (c *Client) appendHead(dst []byte, r Request) []byte {
 	m := r.Message
 	dst = append(append(dst, m.Method...), ' ')
 	dst = append(c.appendTarget(dst, m.Target, m.Prefix), " HTTP/1.1\r\n"...)
+	if c.setsHost {
+		r.Header = r.Header.Replace([]byte(c.host), fasthttp.HeaderHost)
+	}
 	h := append(message.Header(dst), r.Header...)
 	if r.Header.Get(fasthttp.HeaderHost) == nil {
 		h = h.Add(fasthttp.HeaderHost, []byte(c.host))

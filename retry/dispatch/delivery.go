@@ -1,16 +1,12 @@
 package dispatch
 
 import (
-	"math/rand/v2"
 	"sync"
 	"time"
-
-	"github.com/rs/zerolog"
 
 	"doorstep/internal/message"
 	"doorstep/internal/store"
 	"doorstep/proxy/app"
-	"doorstep/proxy/verify"
 	"doorstep/retry"
 )
 
@@ -37,26 +33,59 @@ type Delivery struct {
 // Begin gives a new push a slot, if one is free now. The message must stay as it
 // is until the delivery is closed or continued.
 func (d *Dispatcher) Begin(m *message.Message) (Delivery, bool) {
+	return d.begin(m, func() slot { return d.slots.takeForPush(m.ReceivedAt) })
+}
+
+// BeginBeyondLimit is Begin for a push that cannot be stored, so that to risk flooding
+// the app is better than to refuse it. Only CONCURRENCY bounds it.
+func (d *Dispatcher) BeginBeyondLimit(m *message.Message) (Delivery, bool) {
+	return d.begin(m, d.slots.takeBeyondLimit)
+}
+
+// IsWorthWaiting reports whether a push for which Begin had no slot may get one soon.
+func (d *Dispatcher) IsWorthWaiting() bool {
+	return !d.Queue.Paused() && d.slots.isWorthWaiting(time.Now())
+}
+
+// BeginWithin is Begin for a push that can wait so long.
+func (d *Dispatcher) BeginWithin(m *message.Message, patience time.Duration) (Delivery, bool) {
+	return d.begin(m, func() slot { return d.slots.awaitForPush(patience) })
+}
+
+func (d *Dispatcher) begin(m *message.Message, take func() slot) (Delivery, bool) {
 	if d.Queue.Paused() {
 		return Delivery{}, false
 	}
-	s := d.slots.takeForPush(m.ReceivedAt)
+	s := take()
 	return Delivery{dispatcher: d, slot: s, message: m, since: m.ReceivedAt}, s.kind != noSlot
 }
 
 // Try makes an attempt, and those that are due at once after it, for a sender who
 // waits for the app's answer. It reports false if one is still running at the
-// given time. A challenge ends it without a verdict.
+// given time. An answer that is for the sender ends it without a verdict.
 func (d *Delivery) Try(until time.Time, answer *app.Answer) (ended bool) {
 	for d.attempt(until, answer) {
-		next := d.Verdict.Progress
-		immediate := d.Verdict.Fate == message.Queued && d.Verdict.Delay == 0 && next.Counted > d.Progress.Counted
-		if !immediate || d.Result.Outcome == retry.Crashed || d.dispatcher.stopping() || d.dispatcher.Queue.Paused() || !time.Now().Before(until) {
+		if !d.mayRetryAtOnce(until) {
 			return true
 		}
-		d.Progress, d.Verdict = next, message.Verdict{}
+		d.Progress, d.Verdict = d.Verdict.Progress, message.Verdict{}
 	}
 	return false
+}
+
+func (d *Delivery) mayRetryAtOnce(until time.Time) bool {
+	isDue := d.Verdict.Fate == message.Queued && d.Verdict.Delay == 0 && d.Verdict.Progress.Counted > d.Progress.Counted
+	if !isDue || d.Result.Outcome == retry.Crashed || d.dispatcher.stopping() || d.dispatcher.Queue.Paused() {
+		return false
+	}
+	now := time.Now()
+	return now.Before(until) && d.dispatcher.brake.allowsImmediateRetry(now)
+}
+
+// IsPassed reports whether the app's answer is for the sender to act on: a challenge,
+// or one of PASS_STATUSES.
+func (d *Delivery) IsPassed() bool {
+	return d.Verdict.Fate == "" && d.call == nil && d.Result.Outcome == retry.Answered
 }
 
 // Finish waits for the attempt that Try left running.
@@ -92,7 +121,7 @@ func (d *Delivery) Close() {
 		d.call = nil
 	}
 	if d.slot.kind != noSlot {
-		d.dispatcher.slots.release(d.slot)
+		d.dispatcher.slots.release(d.slot, &d.Result)
 		d.slot = slot{}
 	}
 }
@@ -163,51 +192,9 @@ func (d *Delivery) attempt(until time.Time, answer *app.Answer) (ended bool) {
 	d.call.Close()
 	d.call = nil
 	d.Result = result
-	if !result.Challenged || answer == nil || d.waited { // a challenge is for the sender to meet
+	senderWaits := answer != nil && !d.waited
+	if !senderWaits || !result.Challenged && !d.dispatcher.Rules.PassStatuses.Has(result.Status) {
 		d.judge(result)
 	}
 	return true
 }
-
-// judge gives the verdict on a result, and counts and logs it.
-func (d *Delivery) judge(result retry.Result) {
-	dispatcher, number := d.dispatcher, d.Progress.Attempts()+1
-	counts, messageLog := dispatcher.Metrics, &dispatcher.MessageLog
-	d.Result = result
-	if result.Outcome != retry.Unreachable {
-		counts.AttemptDuration.Update(result.Took.Seconds())
-	}
-	if result.Succeeded() {
-		d.Verdict = message.Verdict{Fate: message.Delivered}
-		dispatcher.Takings.announce(d.message.ID)
-		counts.Attempts.Delivered.Inc()
-		level := zerolog.DebugLevel
-		if d.waited || number > 1 {
-			level = zerolog.InfoLevel
-		}
-		messageLog.WithLevel(level).Func(d.message.Describe).Int("attempt", number).Int("status", result.Status).Msg("delivered")
-		return
-	}
-
-	d.Verdict = dispatcher.Rules.Judge(&retry.Case{
-		Result: result, Progress: d.Progress, Age: time.Since(d.since),
-		Alone: dispatcher.slots.wasAlone(d.slot), Stopping: dispatcher.stopping(), Chance: rand.Float64(),
-	})
-	switch {
-	case result.Outcome == retry.Unreachable:
-		counts.Attempts.Unreachable.Inc()
-	case d.Verdict.Fate == message.Dead && d.Verdict.Failure.Reason == message.Permanent:
-		counts.Attempts.Permanent.Inc()
-	default:
-		counts.Attempts.Retryable.Inc()
-	}
-	if d.Verdict.Fate == message.Queued {
-		messageLog.Info().Func(d.message.Describe).Int("attempt", number).Int("status", result.Status).Err(result.Err).
-			Int64("retry_in_ms", d.Verdict.Delay.Milliseconds()).Msg("attempt failed")
-	}
-	if hint := verify.StaleHint(d.message, result.Status, time.Now()); hint != "" && dispatcher.Verifier == nil {
-		messageLog.Warn().Func(d.message.Describe).Msg(hint)
-	}
-}
-
-func (d *Dispatcher) stopping() bool { return d.claiming.Err() != nil }

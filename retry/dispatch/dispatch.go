@@ -17,6 +17,7 @@ import (
 	"doorstep/internal/store"
 	"doorstep/proxy/verify"
 	"doorstep/retry"
+	"doorstep/retry/pace"
 )
 
 // A Queue is what this package needs of a [store.Queue].
@@ -25,6 +26,9 @@ type Queue interface {
 	AwaitDue(context.Context) bool
 	Paused() bool
 	Claim(ctx context.Context, count int, visibility time.Duration) ([]*store.Lease, error)
+	ClaimUntried(ctx context.Context, count int, since time.Time) ([]*store.Lease, error)
+	HurriedAt() time.Time
+	Publish(pace.Report)
 	IsHeld(*store.Lease) bool
 	Settle(context.Context, ...*store.Settlement) error
 	Abandon(*store.Lease)

@@ -45,15 +45,24 @@ func optionsFor(t *testing.T, policy string, queue *bubble.Queue) Options {
 }
 
 func startRig(t *testing.T, policy string, concurrency int, handler func(bubble.Call) bubble.Answer, adjust ...func(*Options, *bubble.Queue)) *rig {
-	r := &rig{queue: bubble.NewQueue(), app: bubble.NewApp(t, handler)}
-	options := optionsFor(t, policy, r.queue)
-	for _, f := range adjust {
-		f(&options, r.queue)
+	return startRigs(t, 1, policy, concurrency, handler, adjust...)[0]
+}
+
+// startRigs starts so many subscriptions that call one app.
+func startRigs(t *testing.T, count int, policy string, concurrency int, handler func(bubble.Call) bubble.Answer, adjust ...func(*Options, *bubble.Queue)) (rigs []*rig) {
+	app, capacity := bubble.NewApp(t, handler), NewCapacity()
+	for range count {
+		r := &rig{queue: bubble.NewQueue(), app: app}
+		options := optionsFor(t, policy, r.queue)
+		for _, f := range adjust {
+			f(&options, r.queue)
+		}
+		r.Dispatcher = Start(options, Destination{Client: app.ClientWith(timeout), Capacity: capacity, Concurrency: concurrency})
+		t.Cleanup(func() { <-r.Drain() })
+		rigs = append(rigs, r)
 	}
-	r.Dispatcher = Start(options, r.app.ClientWith(timeout), concurrency)
-	go r.app.Run(t.Context())
-	t.Cleanup(func() { <-r.Drain() })
-	return r
+	go app.Run(t.Context())
+	return rigs
 }
 
 func always(answer bubble.Answer) func(bubble.Call) bubble.Answer {
@@ -115,14 +124,14 @@ func TestRetryAfterPutsARetryOff(t *testing.T) {
 
 func TestNoMessageIsLeasedBeforeItHasASlot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := startRig(t, "none", 8, always(bubble.Answer{Delay: time.Second}))
-		r.queue.Add(message.Progress{}, numbered(12)...)
+		r := startRig(t, "none", 2, always(bubble.Answer{Delay: time.Second}))
+		r.queue.Add(message.Progress{}, numbered(6)...)
 		pass(time.Second / 2)
-		if s := r.queue.State(); s.Held != 8 || len(s.Waiting) != 4 || len(r.app.Calls()) != 8 {
-			t.Errorf("with 8 calls under way: %+v", s)
+		if s := r.queue.State(); s.Held != 2 || len(s.Waiting) != 4 || len(r.app.Calls()) != 2 {
+			t.Errorf("with 2 calls under way: %+v", s)
 		}
-		pass(2 * time.Second)
-		if fates := r.fates(); fates[message.Delivered] != 12 {
+		pass(3 * time.Second)
+		if fates := r.fates(); fates[message.Delivered] != 6 {
 			t.Errorf("fates: %v", fates)
 		}
 	})
@@ -141,20 +150,20 @@ func TestAMessageWhoseLeaseMayBeLostIsNotSent(t *testing.T) {
 	})
 }
 
-func TestAnOutageSpendsNoAttemptAndIsFollowedByARamp(t *testing.T) {
+func TestAnOutageSpendsNoAttemptAndIsFollowedByAGentleStart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := startRig(t, "none", 8, always(bubble.Answer{Delay: 10 * time.Second}))
+		r := startRig(t, "none", 128, always(bubble.Answer{Delay: time.Second}))
+		r.queue.Add(message.Progress{}, numbered(500)...)
+		pass(time.Minute)
 		r.app.Crash()
-		r.queue.Add(message.Progress{}, numbered(8)...)
+		r.queue.Add(message.Progress{}, numbered(500)...)
 		pass(time.Minute)
 		r.app.Restart()
-		var ramp []int
-		for pass(rampStep / 2); len(ramp) < 4; pass(rampStep) {
-			ramp = append(ramp, len(r.app.Calls()))
-		}
-		pass(time.Minute)
-		if fates := r.fates(); !slices.Equal(ramp, []int{1, 2, 4, 8}) || fates[message.Delivered] != 8 {
-			t.Errorf("calls under way rose as %v; fates: %v", ramp, fates)
+		pass(time.Second / 2)
+		first := len(r.app.Calls()) - 500
+		pass(10 * time.Second)
+		if fates := r.fates(); first != 2 || fates[message.Delivered] != 1000 {
+			t.Errorf("it began with %d calls; fates: %v", first, fates)
 		}
 	})
 }
@@ -162,13 +171,13 @@ func TestAnOutageSpendsNoAttemptAndIsFollowedByARamp(t *testing.T) {
 func TestARestartUnderLoadMakesNoSuspects(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := startRig(t, "http", 128, always(bubble.Answer{Delay: 500 * time.Millisecond}))
-		r.queue.Add(message.Progress{}, numbered(110)...)
-		pass(250 * time.Millisecond)
+		r.queue.Add(message.Progress{}, numbered(300)...)
+		pass(2250 * time.Millisecond)
 		r.app.Crash()
 		pass(time.Second)
 		r.app.Restart()
 		pass(5 * time.Second)
-		if fates := r.fates(); fates[message.Delivered] != 110 {
+		if fates := r.fates(); fates[message.Delivered] != 300 {
 			t.Errorf("5 s after the restart: %v", fates)
 		}
 	})

@@ -1,29 +1,20 @@
 package dispatch
 
 import (
-	"context"
-	"sync"
 	"time"
 
 	"doorstep/internal/wait"
 	"doorstep/proxy/app"
-)
-
-const (
-	// After an outage the backlog gets one slot, and twice as many each rampStep.
-	rampStep = 250 * time.Millisecond
-	// gatherTime is how long a claim waits for more slots to come free.
-	gatherTime = time.Millisecond
-	// reservePatience is how long a claim keeps slots from new pushes. A Redis that
-	// is slower than that must not turn away pushes that do not need it.
-	reservePatience = 100 * time.Millisecond
+	"doorstep/retry"
+	"doorstep/retry/pace"
 )
 
 // A slot is the right to have one request in flight to the app.
 type slot struct {
 	kind slotKind
 	// soleAs is the value of slots.given when this one was given, or 0 if others were in use.
-	soleAs int64
+	soleAs            int64
+	inLimit, inWindow pace.Place
 }
 
 type slotKind uint8
@@ -35,171 +26,117 @@ const (
 	aloneSlot            // for a suspect, while there is no other
 )
 
-// slots shares CONCURRENCY between new pushes, which never wait, and the backlog,
-// for which one goroutine waits. While both want slots, each gets at least a quarter.
+// slots shares one subscription's part of the app between new pushes and the backlog.
+// While both want slots, each gets at least a quarter.
 type slots struct {
-	limit int
-	app   *app.App // gets no slot while it is down; nil if that makes no difference
-	freed wait.Signal
+	capacity  *Capacity      // whose lock guards the rest
+	ceiling   int            // CONCURRENCY
+	app       *app.App       // gets no slot while it is down; nil if that makes no difference
+	readiness *app.Readiness // likewise while it is not ready; or nil
+	window    *pace.Window
 
-	mu         sync.Mutex
-	used       [aloneSlot + 1]int
-	given      int64
-	reserved   int // for the claims under way
-	reservedAt time.Time
-	wanted     bool // the backlog's goroutine is waiting
-	clearing   bool // ... for every slot to be free
-	gathering  int  // ... for more than so many
-	closed     bool // this sidecar delivers no more
-	pushedAt   time.Time
+	used    [aloneSlot + 1]int
+	given   int64
+	closed  bool // this sidecar delivers no more
+	wasFull bool // since the last report
+
+	pushLine
+	backlogLine
 }
+
+func newSlots(to Destination, holdsWhenDown bool) *slots {
+	s := &slots{capacity: to.Capacity, ceiling: to.Concurrency, readiness: to.Readiness, window: pace.NewWindow(to.Client.Timeout())}
+	if holdsWhenDown {
+		s.app = to.Client.App
+	}
+	s.freed = wait.NewSignal()
+	to.Capacity.join(s)
+	return s
+}
+
+func (s *slots) lock()   { s.capacity.mu.Lock() }
+func (s *slots) unlock() { s.capacity.mu.Unlock() }
+
+// size is how many slots there are now.
+func (s *slots) size() int { return min(s.ceiling, s.window.Size(), s.capacity.shareOf(s)) }
 
 func (s *slots) inUse() int { return s.used[pushSlot] + s.used[backlogSlot] + s.used[aloneSlot] }
 
 func (s *slots) shut() bool { return s.closed || s.used[aloneSlot] > 0 || s.app != nil && s.app.Down() }
 
+func (s *slots) open() bool { return !s.shut() && (s.readiness == nil || s.readiness.Ready()) }
+
 func (s *slots) give(kind slotKind) slot {
+	c := s.capacity
 	s.given++
 	s.used[kind]++
-	if s.inUse() > 1 {
-		return slot{kind: kind}
+	c.inUse++
+	c.taken++
+	given := slot{kind: kind, inLimit: c.limit.Begin(c.inUse), inWindow: s.window.Begin(s.inUse())}
+	if s.inUse() == 1 {
+		c.busy++
+		given.soleAs = s.given
 	}
-	return slot{kind: kind, soleAs: s.given}
+	s.wasFull = s.wasFull || s.inUse() >= s.size()
+	return given
+}
+
+// release frees a slot, and learns from the last attempt that it was used for.
+func (s *slots) release(held slot, result *retry.Result) {
+	c, now := s.capacity, time.Now()
+	s.lock()
+	defer s.unlock()
+	s.used[held.kind]--
+	c.inUse--
+	c.taken--
+	if s.inUse() == 0 {
+		c.busy--
+	}
+	c.limit.End(held.inLimit, result.Succeeded(), result.Took, now)
+	s.window.End(held.inWindow, result, c.limit.Width())
+	if result.Succeeded() {
+		s.onProbation, s.succeededAt = false, now
+	}
+	c.offer()
+}
+
+func (s *slots) offer() {
+	s.offerToPushes()
+	s.offerToBacklog()
 }
 
 // wasAlone reports whether no other slot has been in use since this one was given.
 func (s *slots) wasAlone(held slot) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.lock()
+	defer s.unlock()
 	return held.soleAs == s.given
 }
 
-// takeForPush returns a pushSlot if one is free now.
-func (s *slots) takeForPush(now time.Time) slot {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.pushedAt = now
-	taken := s.inUse()
-	if s.reserved > 0 && now.Sub(s.reservedAt) < reservePatience {
-		taken += s.reserved
-	}
-	// Below four slots the backlog's quarter rounds up. New pushes then get their
-	// share by the order of claims.
-	backlogWaits := s.wanted && s.used[pushSlot] >= s.limit-(s.limit+3)/4
-	if s.shut() || s.clearing || taken >= s.limit || backlogWaits {
-		return slot{}
-	}
-	return s.give(pushSlot)
+// restart begins gently again, with an app that has been away or failing, and may be another.
+func (s *slots) restart() {
+	s.lock()
+	defer s.unlock()
+	s.window.Restart()
+	s.onProbation = true
+	s.offer()
 }
 
-// freeForBacklog is how many more slots the backlog may have now.
-func (s *slots) freeForBacklog() int {
-	if s.shut() {
-		return 0
-	}
-	share, now := s.limit, time.Now()
-	if now.Sub(s.pushedAt) < time.Second {
-		share -= s.limit / 4
-	}
-	if s.app != nil {
-		share = min(share, 1<<min(now.Sub(s.app.BackAt())/rampStep, 30))
-	}
-	return min(share-s.used[backlogSlot], s.limit-s.inUse())
-}
-
-// reserve waits until the backlog may have slots, and sets up to most of them aside
-// for a claim. It returns 0 if ctx ends first.
-//
-// Most claims find less than they ask for, so one never sets aside the last quarter.
-func (s *slots) reserve(ctx context.Context, most int) (count int) {
-	most = min(most, s.limit-s.limit/4)
-	free := func() int { return max(min(s.freeForBacklog()-s.reserved, most), 0) }
-	s.await(ctx, func() bool { return free() > 0 })
-	// A claim of many costs little more than a claim of one.
-	gathering, cancel := context.WithTimeout(ctx, gatherTime)
-	defer cancel()
-	s.await(gathering, func() bool {
-		s.gathering = most / 2
-		return free() > most/2
-	})
-	s.await(ctx, func() bool {
-		count = free()
-		s.reserved, s.reservedAt = s.reserved+count, time.Now()
-		return count > 0
-	})
-	return count
-}
-
-// takeReserved returns a backlogSlot, unless the app has gone down, the sidecar
-// has drained, or pushes have taken the slots of a slow claim.
-func (s *slots) takeReserved() slot {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.shut() || s.inUse() >= s.limit {
-		return slot{}
-	}
-	s.reserved--
-	return s.give(backlogSlot)
-}
-
-// unreserve frees what a claim has not used.
-func (s *slots) unreserve(count int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.reserved -= count
-	s.freed.Send()
-}
-
-// takeAlone waits for the aloneSlot, and turns pushes away meanwhile. It gives up
-// when ctx ends, no slot is to be had, or unwanted says so.
-func (s *slots) takeAlone(ctx context.Context, unwanted func() bool) (alone slot) {
-	s.await(ctx, func() bool {
-		if s.shut() || unwanted() {
-			return true
-		}
-		s.clearing = true
-		if s.inUse() == 0 {
-			alone = s.give(aloneSlot)
-		}
-		return alone.kind == aloneSlot
-	})
-	return alone
-}
-
-// awaitIdle waits until no slot is in use.
-func (s *slots) awaitIdle() {
-	s.await(context.Background(), func() bool { return s.inUse() == 0 })
-}
-
-// await calls done, under the lock, until it reports true or ctx ends.
-func (s *slots) await(ctx context.Context, done func() bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for ctx.Err() == nil && !done() {
-		s.wanted = true
-		s.mu.Unlock()
-		select {
-		case <-ctx.Done():
-		case <-s.freed:
-		case <-time.After(rampStep / 4): // time alone frees slots too
-		}
-		s.mu.Lock()
-	}
-	s.wanted, s.clearing, s.gathering = false, false, 0
-}
-
-func (s *slots) release(held slot) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.used[held.kind]--
-	if s.wanted && s.limit-s.inUse()-s.reserved > s.gathering {
-		s.freed.Send()
-	}
+// describe returns the most slots that there can be now, and whether the app's pace
+// has left the subscription short of them since the last call.
+func (s *slots) describe() (limit int, busy bool) {
+	s.lock()
+	defer s.unlock()
+	shared := s.capacity.limit
+	limit = min(s.ceiling, s.window.Size(), shared.Size())
+	busy = s.wasFull && limit < s.ceiling && (shared.Crowded() || s.window.Overloaded())
+	s.wasFull = s.inUse() >= limit
+	return limit, busy
 }
 
 // close refuses slots for good.
 func (s *slots) close() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.lock()
+	defer s.unlock()
 	s.closed = true
+	s.offerToPushes()
 }

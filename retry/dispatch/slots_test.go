@@ -1,14 +1,25 @@
 package dispatch
 
 import (
+	"net/url"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"doorstep/internal/wait"
+	"doorstep/internal/logs"
+	"doorstep/proxy/app"
+	"doorstep/retry"
 )
 
-func newSlots(limit int) *slots { return &slots{limit: limit, freed: wait.NewSignal()} }
+// eightSlots returns the slots of an app that has just taken a message.
+func eightSlots() *slots {
+	client := app.New(app.Address{}, logs.Panics{}).Client(app.Options{URL: new(url.URL), Timeout: timeout})
+	s := newSlots(Destination{Client: client, Capacity: NewCapacity(), Concurrency: 8}, false)
+	s.release(s.takeBeyondLimit(), success)
+	return s
+}
+
+var success = &retry.Result{Outcome: retry.Answered, Status: 200, Took: time.Millisecond}
 
 func fillWithPushes(s *slots) (taken int) {
 	for s.takeForPush(time.Now()).kind != noSlot {
@@ -28,7 +39,7 @@ func takeForBacklog(t *testing.T, s *slots) int {
 
 func TestPushesLeaveAWaitingBacklogAQuarter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSlots(8)
+		s := eightSlots()
 		if n := fillWithPushes(s); n != 8 {
 			t.Fatalf("with no backlog, pushes got %d slots of 8", n)
 		}
@@ -39,12 +50,12 @@ func TestPushesLeaveAWaitingBacklogAQuarter(t *testing.T) {
 		}()
 		for range 20 {
 			time.Sleep(2 * gatherTime)
-			s.release(slot{kind: pushSlot})
+			s.release(slot{kind: pushSlot}, success)
 			fillWithPushes(s)
 		}
 		synctest.Wait()
-		s.mu.Lock()
-		defer s.mu.Unlock()
+		s.lock()
+		defer s.unlock()
 		if s.used[backlogSlot] < 2 || s.used[pushSlot] < 2 {
 			t.Errorf("slots in use: %v", s.used)
 		}
@@ -53,8 +64,8 @@ func TestPushesLeaveAWaitingBacklogAQuarter(t *testing.T) {
 
 func TestTheBacklogLeavesArrivingPushesAQuarter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s, start := newSlots(8), time.Now()
-		s.release(s.takeForPush(start))
+		s, start := eightSlots(), time.Now()
+		s.release(s.takeForPush(start), success)
 		if busy, later := takeForBacklog(t, s), takeForBacklog(t, s); busy != 6 || later != 2 || time.Since(start).Truncate(time.Second) != time.Second {
 			t.Errorf("the backlog got %d slots at once, and %d more %s after the last push", busy, later, time.Since(start))
 		}
@@ -63,7 +74,7 @@ func TestTheBacklogLeavesArrivingPushesAQuarter(t *testing.T) {
 
 func TestASlowClaimDoesNotKeepSlotsFromPushes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSlots(8)
+		s := eightSlots()
 		s.reserve(t.Context(), 100)
 		atOnce := fillWithPushes(s)
 		time.Sleep(reservePatience)
@@ -75,19 +86,19 @@ func TestASlowClaimDoesNotKeepSlotsFromPushes(t *testing.T) {
 
 func TestASuspectIsAlone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSlots(8)
+		s := eightSlots()
 		push, taken := s.takeForPush(time.Now()), make(chan slot, 1)
 		go func() { taken <- s.takeAlone(t.Context(), func() bool { return false }) }()
 		synctest.Wait()
 		if len(taken) > 0 || fillWithPushes(s) > 0 {
 			t.Fatal("the suspect did not wait, or pushes went past it")
 		}
-		s.release(push)
+		s.release(push, success)
 		alone := <-taken
 		if fillWithPushes(s) > 0 || !s.wasAlone(alone) {
 			t.Fatal("the suspect's slot is not the only one")
 		}
-		s.release(alone)
+		s.release(alone, success)
 		if fillWithPushes(s) != 8 {
 			t.Error("the slots stayed shut")
 		}

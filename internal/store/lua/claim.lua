@@ -1,5 +1,5 @@
 -- Leases waiting messages: those that are due, within the pause and the throttle,
--- or else exactly those in request.members. See claim.go.
+-- or only the untried of those, or else exactly those in request.members. See claim.go.
 
 runEvenIfFull()
 
@@ -7,6 +7,7 @@ local countLeft, bytesLeft = request.count, request.bytes
 local leaseEnd = int(now + request.lease_for)
 local taken, leased, from = {}, {}, { [schedule] = {}, [leases] = {} }
 local needed -- the size of a first message that did not fit
+local scanned = request.untried and { to = request.untried.from }
 
 -- Takes a ticket from `schedule`, or a lapsed lease from `leases`, and reports
 -- whether it fitted.
@@ -71,6 +72,35 @@ local function takeScheduled()
   end
 end
 
+-- Takes the untried messages in one page of the schedule. See untried.go.
+local function takeUntried(scan)
+  local pageSize, earliest = 512, scan.max_age < 0 and 0 or now - scan.max_age
+  local start = math.min(math.max(scan.from, earliest), now)
+  local page = redis.call('ZRANGEBYSCORE', schedule, int(start), int(now), 'WITHSCORES', 'LIMIT', '0', pageSize)
+  for i = 1, #page, 2 do
+    local _, _, since, _, progress = splitTicket(page[i])
+    scanned.to = tonumber(page[i + 1])
+    if since and isUntried(progress) and tonumber(since) >= earliest and not take(schedule, page[i]) then
+      return
+    end
+  end
+  if #page < 2 * pageSize then
+    scanned.to = now
+  elseif #taken == 0 then -- a page that is all due at one time would be read again and again
+    scanned.to = math.max(scanned.to, start + 1)
+    scanned.more = scanned.to <= now
+  end
+end
+
+local function takeLapsedAndScheduled()
+  for _, member in ipairs(request.grace == 0 and dueIn(leases) or {}) do
+    take(leases, member)
+  end
+  if countLeft > 0 then
+    takeScheduled()
+  end
+end
+
 -- Returns how long the throttle makes the next message wait.
 --
 -- `throttled_to` is the time up to which the throttle has been used. At most a
@@ -82,11 +112,10 @@ local function takeDue()
     usedTo = math.min(math.max(state.throttled_to, nowMicros - math.max(100000, 1.5 * interval)), nowMicros)
     countLeft = math.min(countLeft, math.floor((nowMicros - usedTo) / interval))
   end
-  for _, member in ipairs(request.grace == 0 and dueIn(leases) or {}) do
-    take(leases, member)
-  end
-  if countLeft > 0 then
-    takeScheduled()
+  if request.untried then
+    takeUntried(request.untried)
+  else
+    takeLapsedAndScheduled()
   end
   if interval > 0 and #taken > 0 then
     usedTo = usedTo + #taken * interval
@@ -106,5 +135,6 @@ return once(function()
   variadic('ZREM', schedule, from[schedule])
   variadic('ZREM', leases, from[leases])
   local due = state.paused == 0 and math.max(nextDue(request.grace), throttled) or math.huge
-  return { leases = listOrNil(taken), lapsed = listOrNil(from[leases]), needed = needed, due = finite(due) }, #taken > 0
+  local reply = { leases = listOrNil(taken), lapsed = listOrNil(from[leases]), needed = needed, scanned = scanned, due = finite(due) }
+  return reply, #taken > 0
 end)

@@ -38,6 +38,10 @@ local function joinTicket(fixed, wait, progress, token)
   return fixed .. ' ' .. wait .. ' ' .. progress .. (token and ' ' .. token or '')
 end
 
+local function isUntried(progress)
+  return string.sub(progress, 1, 4) == '0 0 '
+end
+
 local function keyOf(stub)
   return string.match(stub, '^%S+')
 end

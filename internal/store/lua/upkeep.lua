@@ -74,13 +74,13 @@ local function expireMarks()
   end
 end
 
--- Forgets the clients that have been silent for ten minutes, and their receipts.
+-- Forgets the clients that have been silent for ten minutes, and their receipts and reports.
 local function forgetClients()
   if redis.call('ZREMRANGEBYSCORE', clients, '-inf', int(now - 600000)) == 0 then
     return
   end
   for _, field in ipairs(redis.call('HKEYS', meta)) do
-    local client = string.match(field, '^receipt:(.+):')
+    local client = string.match(field, '^receipt:(.+):') or string.match(field, '^report:(.+)')
     if client and not redis.call('ZSCORE', clients, client) then
       redis.call('HDEL', meta, field)
     end

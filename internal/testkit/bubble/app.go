@@ -26,10 +26,10 @@ import (
 
 // A Call is one request, as it reached the app.
 type Call struct {
-	At       time.Duration // since the app started
-	Body     string
-	Header   http.Header
-	Overlaps int // calls that were under way when it came
+	At           time.Duration // since the app started
+	Target, Body string
+	Header       http.Header
+	Overlaps     int // calls that were under way when it came
 }
 
 // An Answer is what the app does about a call. The zero value is an empty 200.
@@ -67,7 +67,7 @@ func NewApp(t *testing.T, handler func(Call) Answer) *App {
 
 // ClientWith returns a subscription's way to the app.
 func (a *App) ClientWith(timeout time.Duration) *app.Client {
-	return a.Client(&url.URL{Scheme: "http", Host: "app"}, "/", timeout)
+	return a.Client(app.Options{URL: &url.URL{Scheme: "http", Host: "app"}, Prefix: "/", Timeout: timeout})
 }
 
 // Calls returns the calls so far, in order of arrival.
@@ -115,7 +115,7 @@ func (a *App) serve(conn net.Conn) {
 		}
 		body, _ := io.ReadAll(request.Body)
 		a.mu.Lock()
-		call := Call{At: time.Since(a.started), Body: string(body), Header: request.Header, Overlaps: a.underWay}
+		call := Call{At: time.Since(a.started), Target: request.RequestURI, Body: string(body), Header: request.Header, Overlaps: a.underWay}
 		a.calls = append(a.calls, call)
 		a.underWay++
 		a.mu.Unlock()

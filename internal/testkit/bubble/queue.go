@@ -9,11 +9,13 @@ import (
 	"doorstep/internal/message"
 	"doorstep/internal/store"
 	"doorstep/internal/wait"
+	"doorstep/retry/pace"
 )
 
 // A Queue stands in for a [store.Queue] without groups.
 type Queue struct {
 	// Set these before it is used.
+	Outage      error         // what Problem says
 	Refusal     error         // of Reserve
 	WriteError  error         // of Enqueue
 	ConfirmTime time.Duration // from a write to its confirmation
@@ -22,13 +24,15 @@ type Queue struct {
 
 	changed wait.Signal
 
-	mu       sync.Mutex
-	waiting  []waiter // soonest first
-	held     map[*store.Lease]message.Message
-	settled  []Settled
-	reserved map[*store.Arrival]bool
-	paused   bool
-	mostHeld int
+	mu        sync.Mutex
+	waiting   []waiter // soonest first
+	held      map[*store.Lease]message.Message
+	settled   []Settled
+	reserved  map[*store.Arrival]bool
+	paused    bool
+	mostHeld  int
+	hurriedAt time.Time
+	report    pace.Report
 }
 
 type waiter struct {
@@ -52,6 +56,7 @@ type State struct {
 	Waiting        []message.Progress
 	Held, MostHeld int // leases
 	Reserved       int
+	Report         pace.Report
 	Settled        []Settled
 }
 
@@ -59,7 +64,7 @@ type State struct {
 func (q *Queue) State() State {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	s := State{Held: len(q.held), MostHeld: q.mostHeld, Reserved: len(q.reserved), Settled: slices.Clone(q.settled)}
+	s := State{Report: q.report, Held: len(q.held), MostHeld: q.mostHeld, Reserved: len(q.reserved), Settled: slices.Clone(q.settled)}
 	for _, w := range q.waiting {
 		s.Waiting = append(s.Waiting, w.lease.Progress)
 	}
@@ -139,16 +144,53 @@ func (q *Queue) Paused() bool {
 	return q.paused
 }
 
-func (q *Queue) Claim(_ context.Context, count int, _ time.Duration) (leases []*store.Lease, _ error) {
-	q.mu.Lock()
-	for len(leases) < count && len(q.waiting) > 0 && !q.paused && !q.waiting[0].due.After(time.Now()) {
-		q.hold(q.waiting[0].lease)
-		leases, q.waiting = append(leases, q.waiting[0].lease), q.waiting[1:]
-	}
-	q.mu.Unlock()
-	time.Sleep(q.ClaimTime)
-	return leases, nil
+func (q *Queue) Claim(_ context.Context, count int, _ time.Duration) ([]*store.Lease, error) {
+	return q.claim(count, func(*store.Lease) bool { return true }), nil
 }
+
+func (q *Queue) ClaimUntried(_ context.Context, count int, since time.Time) ([]*store.Lease, error) {
+	return q.claim(count, func(l *store.Lease) bool { return l.Progress.Attempts() == 0 && !l.Enqueued.Before(since) }), nil
+}
+
+func (q *Queue) claim(count int, wanted func(*store.Lease) bool) (leases []*store.Lease) {
+	defer time.Sleep(q.ClaimTime)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	now := time.Now()
+	q.waiting = slices.DeleteFunc(q.waiting, func(w waiter) bool {
+		if len(leases) == count || q.paused || w.due.After(now) || !wanted(w.lease) {
+			return false
+		}
+		q.hold(w.lease)
+		leases = append(leases, w.lease)
+		return true
+	})
+	return leases
+}
+
+func (q *Queue) Hurry() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for i := range q.waiting {
+		q.waiting[i].due = time.Now()
+	}
+	q.hurriedAt = time.Now()
+	q.changed.Send()
+}
+
+func (q *Queue) HurriedAt() time.Time {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.hurriedAt
+}
+
+func (q *Queue) Publish(report pace.Report) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.report = report
+}
+
+func (q *Queue) Problem() error { return q.Outage }
 
 func (q *Queue) IsHeld(l *store.Lease) bool {
 	q.mu.Lock()

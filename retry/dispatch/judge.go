@@ -1,0 +1,66 @@
+package dispatch
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"doorstep/internal/message"
+	"doorstep/proxy/verify"
+	"doorstep/retry"
+)
+
+// judge gives the verdict on a result, and counts and logs it.
+func (d *Delivery) judge(result retry.Result) {
+	d.Result = result
+	if result.Outcome != retry.Unreachable {
+		d.dispatcher.Metrics.AttemptDuration.Update(result.Took.Seconds())
+	}
+	if result.Succeeded() {
+		d.judgeSuccess()
+	} else {
+		d.judgeFailure()
+	}
+}
+
+func (d *Delivery) judgeSuccess() {
+	dispatcher, number := d.dispatcher, d.Progress.Attempts()+1
+	d.Verdict = message.Verdict{Fate: message.Delivered}
+	dispatcher.Takings.announce(d.message.ID)
+	if dispatcher.brake.succeeded() {
+		dispatcher.slots.restart()
+	}
+	dispatcher.Metrics.Attempts.Delivered.Inc()
+	level := zerolog.DebugLevel
+	if d.waited || number > 1 {
+		level = zerolog.InfoLevel
+	}
+	dispatcher.MessageLog.WithLevel(level).Func(d.message.Describe).Int("attempt", number).Int("status", d.Result.Status).Msg("delivered")
+}
+
+func (d *Delivery) judgeFailure() {
+	dispatcher, result := d.dispatcher, &d.Result
+	d.Verdict = dispatcher.Rules.Judge(&retry.Case{
+		Result: *result, Progress: d.Progress, Age: time.Since(d.since),
+		Alone: dispatcher.slots.wasAlone(d.slot), Stopping: dispatcher.stopping(), Chance: rand.Float64(),
+	})
+	if result.Outcome != retry.Unreachable || !dispatcher.Rules.HoldWhenDown {
+		dispatcher.brake.failed(result, &d.Verdict, d.slot.kind != pushSlot)
+	}
+	switch counts := &dispatcher.Metrics.Attempts; {
+	case result.Outcome == retry.Unreachable:
+		counts.Unreachable.Inc()
+	case d.Verdict.IsPermanent():
+		counts.Permanent.Inc()
+	default:
+		counts.Retryable.Inc()
+	}
+	if d.Verdict.Fate == message.Queued {
+		dispatcher.MessageLog.Info().Func(d.message.Describe).Int("attempt", d.Progress.Attempts()+1).Int("status", result.Status).
+			Err(result.Err).Int64("retry_in_ms", d.Verdict.Delay.Milliseconds()).Msg("attempt failed")
+	}
+	if hint := verify.StaleHint(d.message, result.Status, time.Now()); hint != "" && dispatcher.Verifier == nil {
+		dispatcher.MessageLog.Warn().Func(d.message.Describe).Msg(hint)
+	}
+}

@@ -1,0 +1,108 @@
+package pace
+
+import (
+	"time"
+
+	"doorstep/retry"
+)
+
+const (
+	// firstWindow holds until a call has ended. It is for new pushes, whose senders
+	// want the app's own answer.
+	firstWindow = 8
+	// leastWindow leaves room beside a call that hangs. Only a refusal goes below it.
+	leastWindow = 2
+
+	// Each success widens the window by a step, which doubles after a windowful of them,
+	// once they have added a whole call.
+	stepAfterTimeout, stepAfterRefusal, largestStep = 1.0 / 64, 1.0 / 8, 7
+	// patience is the share of its timeout that the slowest call should take at most.
+	patience = 0.6
+)
+
+// A Window bounds one subscription's calls in flight to what its own handler has
+// been seen to bear. It is apart from the app's [Limit], so that a handler that
+// hangs or sheds load slows no other, and a cheap one vouches for no costly one.
+type Window struct {
+	timeout time.Duration
+	size    float64
+	known   bool          // some call has succeeded, or been too much
+	slowest time.Duration // of late
+
+	begun, lastSuccess int // calls, by their numbers
+
+	step      float64
+	successes int // since the step last changed
+}
+
+// NewWindow returns the window for a handler of which nothing is known.
+func NewWindow(timeout time.Duration) *Window {
+	w := &Window{timeout: timeout}
+	w.Restart()
+	return w
+}
+
+// Size is how many calls may be in flight.
+func (w *Window) Size() int { return int(w.size) }
+
+// Probation is how many stored messages may be in flight until one has succeeded. It
+// is what a single worker can do well within the timeout, at 5 s each.
+func (w *Window) Probation() int {
+	return min(max(int(w.timeout/(7500*time.Millisecond)), leastWindow), firstWindow)
+}
+
+// Overloaded reports whether a call has lately timed out or been shed.
+func (w *Window) Overloaded() bool { return w.step < largestStep }
+
+// Restart forgets what it has learned, for an app that may have been replaced.
+func (w *Window) Restart() {
+	*w = Window{timeout: w.timeout, size: firstWindow, step: largestStep, begun: w.begun}
+}
+
+// Begin notes a call that makes so many in flight.
+func (w *Window) Begin(inFlight int) Place {
+	w.begun++
+	return Place{w.begun, inFlight}
+}
+
+// End notes the result of a call. The width is the app's [Limit.Width].
+func (w *Window) End(place Place, result *retry.Result, width float64) {
+	switch {
+	case result.Succeeded():
+		w.lastSuccess = max(w.lastSuccess, place.number)
+		w.widen(place.inFlight, result.Took, width)
+	case result.Throttled():
+		w.narrow(place.inFlight, 1, stepAfterRefusal)
+	case result.Outcome != retry.TimedOut:
+	case place.inFlight > 1 && w.lastSuccess < place.number: // or else it was this message that hung
+		w.narrow(place.inFlight, leastWindow, stepAfterTimeout)
+	}
+}
+
+// narrow takes off only the call that was too much, which leaves as many as the app took.
+func (w *Window) narrow(inFlight int, least, step float64) {
+	used := min(w.size, max(2*float64(inFlight), firstWindow))
+	w.size = max(used-1, least)
+	w.step, w.successes, w.known = step, 0, true
+}
+
+func (w *Window) widen(inFlight int, took time.Duration, width float64) {
+	const memory = 256 // calls, and 16 windowfuls, over which a slow one fades
+	w.slowest = max(took, w.slowest-w.slowest/time.Duration(memory+16*w.Size()), time.Microsecond)
+
+	// At worst, each worker has so many calls in line, all of them as slow as the slowest.
+	// The line needs some length, or a handler that takes most of its timeout would
+	// never show the app's width.
+	line := max(patience*float64(w.timeout)/float64(w.slowest), leastGrowth)
+	tried := max(float64(inFlight)*min(line, 1+largestStep), leastWindow)
+	if !w.known {
+		w.size, w.known = tried, true
+	}
+	w.size = max(w.size, min(w.size+w.step, tried))
+	w.size = min(w.size, max(width*line, leastWindow))
+
+	w.successes++
+	if w.successes >= max(w.Size(), int(1/w.step)) {
+		w.step, w.successes = min(2*w.step, largestStep), 0
+	}
+}

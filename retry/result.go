@@ -1,0 +1,53 @@
+package retry
+
+import (
+	"fmt"
+	"time"
+)
+
+// An Outcome is how an attempt ended. The zero Outcome is no success, so a
+// forgotten result cannot acknowledge a message.
+type Outcome uint8
+
+// The outcomes.
+const (
+	Broken       Outcome = iota // the connection broke after the request was sent
+	Answered                    // with a status
+	TimedOut                    // no answer in time
+	Crashed                     // Broken, and then the app could not be reached
+	Unreachable                 // nothing was sent
+	Unverified                  // stored before VERIFY was set, and fails it: nothing was sent
+	Unverifiable                // the same, but it cannot be checked just now
+)
+
+// A Result is what an attempt found.
+type Result struct {
+	Outcome Outcome
+	Took    time.Duration
+	Err     error // why there was no answer, or where a redirect leads
+
+	Status     int
+	RetryAfter time.Duration
+	Challenged bool   // 401 with WWW-Authenticate, to a request without Authorization
+	Response   []byte // the start of the body, unless the attempt succeeded
+}
+
+// Succeeded reports whether the app took the message.
+func (r *Result) Succeeded() bool { return r.Outcome == Answered && r.Status/100 == 2 }
+
+// Throttled reports whether the app has said that it is getting too much.
+func (r *Result) Throttled() bool { return r.Status == 429 || r.Status == 503 }
+
+// Describe says what the attempt found, for a dead letter or the log.
+func (r *Result) Describe() string {
+	switch {
+	case r.Outcome == Answered && r.Err != nil:
+		return fmt.Sprintf("the app answered %d, and %v", r.Status, r.Err)
+	case r.Outcome == Answered:
+		return fmt.Sprintf("the app answered %d", r.Status)
+	case r.Err != nil:
+		return r.Err.Error()
+	default:
+		return ""
+	}
+}

@@ -26,6 +26,7 @@ type app struct {
 	ledger   *ledger
 	bodySize int
 	mood     atomic.Int32
+	small    *smallApp // or nil for one that answers at once
 }
 
 // serve returns when the listener is closed; a connection ends with its contender.
@@ -50,6 +51,9 @@ func (a *app) converse(conn net.Conn) {
 		}
 		if _, err := reader.Discard(request.length); err != nil {
 			return
+		}
+		if a.small != nil {
+			a.small.work(request.id)
 		}
 		if _, err := conn.Write(a.answer(request)); err != nil {
 			return

@@ -27,8 +27,9 @@ var (
 	nginx    = &contender{"nginx", "nginx", "#c4cad1", "nginx", nil, startNginx}
 	nats     = &contender{"nats", "NATS", "#6e7781", "", startNATS, bridge(peer.NATSBridge)}
 	asynq    = &contender{"asynq", "asynq", "#6e7781", redisServer, singleRedis, bridge(peer.AsynqBridge)}
+	fixed    = &contender{name: "fixed", title: "128 at once"}
 
-	contenders = []*contender{doorstep, haproxy, nginx, nats, asynq}
+	contenders = []*contender{doorstep, haproxy, nginx, nats, asynq, fixed}
 )
 
 // HAProxy takes a thread per core by itself, and shares connections to the app.

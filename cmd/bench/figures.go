@@ -39,6 +39,10 @@ var (
 	longestScript = &metric{"Longest script", formatTime}
 	steadiness    = &metric{"Slowest tenth ÷ whole", formatRatio}
 
+	appUse   = &metric{"Workers in use", func(share float64) string { return formatCount(100*share) + "%" }}
+	appWait  = &metric{"Wait for a worker, p50", formatTime}
+	timeouts = &metric{"Over the timeout", formatCount}
+
 	listRate    = &metric{"`dlq list --json`/s", formatCount}
 	exportRate  = &metric{"`dlq export`/s", formatCount}
 	redriveRate = &metric{"`dlq redrive`/s", formatCount}

@@ -93,6 +93,9 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 	t.closeAtEnd(listener)
 	t.appAddress = listener.Addr().String()
 	t.app = &app{ledger: t.ledger, bodySize: t.requests[0].bodySize}
+	if shape := t.work.shape; shape != nil {
+		t.app.small = &smallApp{shape: shape, backlog: t.work.count, busy: make(chan struct{}, shape.workers)}
+	}
 	t.app.mood.Store(int32(t.work.mood))
 	go t.app.serve(listener)
 	if t.contender.startStore == nil {

@@ -23,6 +23,7 @@ type work struct {
 	pace        int // pushes a second; 0 for as fast as they are answered
 	count       int // of messages, where a work is not timed; the %s of its title
 	mood        mood
+	shape       *shape        // of a small app
 	retryDelay  time.Duration // replaces the default policy and its immediate retries
 
 	settings []string // Doorstep's
@@ -37,7 +38,7 @@ type work struct {
 // resolve fills in the defaults, and scales the count.
 func (w work) resolve(scale float64) work {
 	if w.count > 0 {
-		w.count = max(100, int(float64(w.count)*scale))
+		w.count = max(min(w.count, 100), int(float64(w.count)*scale))
 		w.title = fmt.Sprintf(w.title, formatCount(float64(w.count)))
 	}
 	w.size, w.connections, w.sidecars = cmp.Or(w.size, kib), cmp.Or(w.connections, 64), cmp.Or(w.sidecars, 1)

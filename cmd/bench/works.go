@@ -24,6 +24,13 @@ var (
 	halfOfPlain = []target{atLeast(rate, 0.5).timesPlain()}
 )
 
+func smallWork(name, title string, count int, s *shape) work {
+	return work{
+		name: name, title: "%s to " + title, once: true, peers: []*contender{fixed}, measure: measureSmallApp, count: count, shape: s,
+		targets: []target{atLeast(appUse, 0.9), atMost(timeouts, 0)},
+	}
+}
+
 var sections = []section{
 	{
 		title:  "Throughput",
@@ -143,6 +150,19 @@ var sections = []section{
 					atMost(longestScript, 10*ms), atMost(overhead, 400),
 				},
 			},
+		},
+	},
+	{
+		title:  "Small apps",
+		tables: [][]*metric{{appUse, timeouts, appWait}},
+		works: []work{
+			smallWork("small-1", "1 worker, 50 ms", 200, steady(1, 50*time.Millisecond)),
+			smallWork("small-slow", "2 workers, 1 s", 20, steady(2, time.Second)),
+			smallWork("small-quick", "4 workers, 1 ms", 20_000, steady(4, time.Millisecond)),
+			smallWork("small-wide", "500 workers, 100 ms", 12_000, steady(500, 100*time.Millisecond)),
+			smallWork("small-bimodal", "8 workers, 4 ms or 400 ms", 2000, bimodal(8, 400*time.Millisecond)),
+			smallWork("small-slowing", "4 workers, from 20 ms to 200 ms", 1100, changing(4, 20*time.Millisecond, 200*time.Millisecond, 0.9)),
+			smallWork("small-recovering", "4 workers, from 200 ms to 20 ms", 1100, changing(4, 200*time.Millisecond, 20*time.Millisecond, 0.1)),
 		},
 	},
 	{

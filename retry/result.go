@@ -26,6 +26,10 @@ type Result struct {
 	Took    time.Duration
 	Err     error // why there was no answer, or where a redirect leads
 
+	// JumpedQueue means that it went on an open connection while a new one was waiting,
+	// so that Took may say nothing of the app's queue.
+	JumpedQueue bool
+
 	Status     int
 	RetryAfter time.Duration
 	Challenged bool   // 401 with WWW-Authenticate, to a request without Authorization

@@ -55,8 +55,8 @@ func TestAServerThatKeepsItsWorkerForAConnectionStarvesNoOther(t *testing.T) {
 			conn.Close()
 		}
 	}()
-	f := newFleet(t, nil, testkit.Settings{"APP_URL": "http://" + listener.Addr().String(), "TIMEOUT": "5s", "POLICY": "none"})
-	f.stockAtOnce(400, untouched)
+	f := newFleet(t, nil, testkit.Settings{"APP_URL": "http://" + listener.Addr().String(), "TIMEOUT": "4s", "POLICY": "none"})
+	f.stockAtOnce(300, untouched)
 	f.start()
 	if dead := f.settled(); len(dead) > 0 {
 		t.Errorf("%d timed out", len(dead))

@@ -177,12 +177,12 @@ func (c *Call) receiveHead(until time.Time, answer *Answer) error {
 
 func (c *Call) finish(until time.Time, answer *Answer) retry.Result {
 	keepAlive := answer.readBody(c.conn, c.isHead, until)
+	result := retry.Result{Outcome: retry.Answered, Status: answer.Header.StatusCode(), Took: time.Since(c.start)}
 	if keepAlive && c.conn.writeErr == nil && c.conn.reader.Buffered() == 0 {
-		c.client.pool.put(c.conn, c.start)
+		result.JumpedQueue = c.client.pool.put(c.conn, c.start)
 		c.conn = nil
 	}
 	c.hangUp()
-	result := retry.Result{Outcome: retry.Answered, Status: answer.Header.StatusCode(), Took: time.Since(c.start)}
 	if !result.Succeeded() {
 		answer.explain(&result, c)
 	}

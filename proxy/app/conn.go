@@ -24,6 +24,8 @@ type conn struct {
 
 	pool     *pool
 	openedAt time.Time
+	patience time.Duration // from then, for its first answer; the pool guards it
+
 	idleFrom time.Time // zero unless it is being used again
 	sent     bool      // the current request has been written, or that has failed
 	writeErr error     // if it has failed

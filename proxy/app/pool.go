@@ -18,6 +18,8 @@ const (
 	maxIdle = time.Second
 	// acceptTime is how long a new connection is left unanswered before room is made for it.
 	acceptTime = 100 * time.Millisecond
+	// wantedIdle is maxIdle while there is such a connection.
+	wantedIdle = 5 * time.Millisecond
 	// maxHead bounds the status line and headers of an answer.
 	maxHead = 32 << 10
 )
@@ -32,7 +34,7 @@ func (a *App) connect(ctx context.Context) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{Conn: socket.Fast(plain), raw: socket.Raw(plain), pool: &a.pool, openedAt: time.Now()}
+	c := &conn{Conn: socket.Fast(plain), raw: socket.Raw(plain), pool: &a.pool, openedAt: time.Now(), patience: acceptTime}
 	c.onReadable = c.checkThenWrite
 	if a.secure != nil {
 		secure := tls.Client(c.Conn, a.secure)
@@ -88,21 +90,57 @@ func (p *pool) forgetNew(c *conn) {
 // put keeps a connection whose answer has been read, last used at the given time.
 //
 // Some servers give a connection a worker until it closes. One in their listen queue
-// would then time out while the others are used again and again. So each new connection
-// that has been overtaken has one other closed.
-func (p *pool) put(c *conn, used time.Time) {
+// would then time out while the others lie idle, or are used again and again. So when
+// a new connection is left waiting, one that does either is closed.
+//
+// It reports whether the call may have jumped that queue.
+func (p *pool) put(c *conn, used time.Time) (jumped bool) {
+	wasReused := c.reused()
 	p.forgetNew(c)
 	c.idleFrom, c.sent, c.answered = used, false, false
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.unheard) > 0 && p.unheard[0].openedAt.Before(used) && time.Since(p.unheard[0].openedAt) > acceptTime {
-		p.unheard = p.unheard[1:]
-		go c.discard()
-		return
+	jumped = wasReused && slices.ContainsFunc(p.unheard, func(other *conn) bool {
+		return other.patience == acceptTime && other.openedAt.Before(used)
+	})
+	switch waiting := p.leftWaiting(); {
+	case waiting == nil:
+	case waiting.openedAt.Before(used):
+		waiting.replace(c)
+		return jumped
+	default:
+		time.AfterFunc(wantedIdle, func() { p.replaceIfIdle(c) })
 	}
 	p.idle = append(p.idle, c)
 	if p.reaper == nil {
 		p.reaper = time.AfterFunc(maxIdle/2, p.reap)
+	}
+	return jumped
+}
+
+// leftWaiting returns the oldest new connection whose patience has run out, or nil.
+func (p *pool) leftWaiting() *conn {
+	for _, c := range p.unheard {
+		if time.Since(c.openedAt) > c.patience {
+			return c
+		}
+	}
+	return nil
+}
+
+// replace closes another connection to make room for c. If c is only waiting for a
+// slow answer, that does not help, so it waits twice as long before the next.
+func (c *conn) replace(other *conn) {
+	c.patience = 2 * time.Since(c.openedAt)
+	go other.discard()
+}
+
+func (p *pool) replaceIfIdle(c *conn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if i, waiting := slices.Index(p.idle, c), p.leftWaiting(); i >= 0 && waiting != nil {
+		p.idle = slices.Delete(p.idle, i, i+1)
+		waiting.replace(c)
 	}
 }
 

@@ -92,7 +92,7 @@ func (s *slots) release(held slot, result *retry.Result) {
 	if s.inUse() == 0 {
 		c.busy--
 	}
-	c.limit.End(held.inLimit, result.Succeeded(), result.Took, now)
+	c.limit.End(held.inLimit, result.Succeeded() && !result.JumpedQueue, result.Took, now)
 	s.window.End(held.inWindow, result, c.limit.Width())
 	if result.Succeeded() {
 		s.onProbation, s.succeededAt = false, now

@@ -127,7 +127,7 @@ func (l *Limit) adjust() bool {
 		l.crowded = true
 		l.halve()
 	default:
-		l.settle(c.load / min(c.slowdown, c.moreLoad))
+		l.settle(c)
 	}
 	return true
 }
@@ -136,6 +136,8 @@ func (l *Limit) adjust() bool {
 func (l *Limit) watch(c comparison) {
 	l.rested++
 	switch {
+	case !l.reference.ripe && c.asQuick && !l.crowded:
+		l.reference, l.width = l.round, max(l.width, c.load)
 	case !l.reference.ripe:
 		l.reference = l.round
 	case c.differsBy(otherApp), l.rested >= l.rest && l.round.mean() > slack:
@@ -158,12 +160,18 @@ func (l *Limit) grow(load float64) {
 	l.reference, l.rest, l.rested = l.round, longestRest, 0
 }
 
-// settle rests at a width, the longer the more often in a row it has been found.
-func (l *Limit) settle(width float64) {
-	l.rest, l.rested = min(4*l.rest, longestRest), 0
-	if !l.crowded || max(width/l.width, l.width/width) > leastGrowth {
+// settle rests at the width between two loads. If chance may have had a hand in that,
+// it is checked again soon, and then ever more seldom while it stays the same.
+func (l *Limit) settle(c comparison) {
+	width := max(c.load/min(c.slowdown, c.moreLoad), 1)
+	switch {
+	case c.margin < 1.03:
+		l.rest = longestRest
+	case l.crowded && max(width/l.width, l.width/width) < leastGrowth:
+		l.rest = min(4*l.rest, longestRest)
+	default:
 		l.rest = shortestRest
 	}
-	l.width, l.crowded = max(width, 1), true
-	l.size, l.reference = int(math.Ceil(headroom*l.width)), round{}
+	l.width, l.crowded, l.rested = width, true, 0
+	l.size, l.reference = int(math.Ceil(headroom*width)), round{}
 }

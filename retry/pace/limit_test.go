@@ -39,6 +39,7 @@ func stepping(factors ...float64) func(time.Duration) cost {
 
 // shapes give an app's costs, from the longest.
 var shapes = map[string]func(longest time.Duration) cost{
+	"exact":  func(longest time.Duration) cost { return func(float64, *rand.Rand) time.Duration { return longest } },
 	"steady": stepping(1),
 	"scattered": func(longest time.Duration) cost {
 		return func(_ float64, chance *rand.Rand) time.Duration {

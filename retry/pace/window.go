@@ -1,6 +1,7 @@
 package pace
 
 import (
+	"cmp"
 	"time"
 
 	"doorstep/retry"
@@ -18,16 +19,18 @@ const (
 	stepAfterTimeout, stepAfterRefusal, largestStep = 1.0 / 64, 1.0 / 8, 7
 	// patience is the share of its timeout that the slowest call should take at most.
 	patience = 0.6
+	// memory is the calls, beside 16 windowfuls, over which the fastest and the slowest fade.
+	memory = 256
 )
 
 // A Window bounds one subscription's calls in flight to what its own handler has
 // been seen to bear. It is apart from the app's [Limit], so that a handler that
 // hangs or sheds load slows no other, and a cheap one vouches for no costly one.
 type Window struct {
-	timeout time.Duration
-	size    float64
-	known   bool          // some call has succeeded, or been too much
-	slowest time.Duration // of late
+	timeout          time.Duration
+	size             float64
+	known            bool          // some call has succeeded, or been too much
+	fastest, slowest time.Duration // of late
 
 	begun, lastSuccess int // calls, by their numbers
 
@@ -68,6 +71,7 @@ func (w *Window) Begin(inFlight int) Place {
 // End notes the result of a call. The width is the app's [Limit.Width].
 func (w *Window) End(place Place, result *retry.Result, width float64) {
 	switch {
+	case result.Succeeded() && result.JumpedQueue:
 	case result.Succeeded():
 		w.lastSuccess = max(w.lastSuccess, place.number)
 		w.widen(place.inFlight, result.Took, width)
@@ -87,19 +91,24 @@ func (w *Window) narrow(inFlight int, least, step float64) {
 }
 
 func (w *Window) widen(inFlight int, took time.Duration, width float64) {
-	const memory = 256 // calls, and 16 windowfuls, over which a slow one fades
-	w.slowest = max(took, w.slowest-w.slowest/time.Duration(memory+16*w.Size()), time.Microsecond)
+	fading := time.Duration(memory + 16*w.Size())
+	w.slowest = max(took, w.slowest-w.slowest/fading, time.Microsecond)
+	w.fastest = min(took, cmp.Or(w.fastest+w.fastest/fading, took))
 
-	// At worst, each worker has so many calls in line, all of them as slow as the slowest.
-	// The line needs some length, or a handler that takes most of its timeout would
-	// never show the app's width.
-	line := max(patience*float64(w.timeout)/float64(w.slowest), leastGrowth)
-	tried := max(float64(inFlight)*min(line, 1+largestStep), leastWindow)
+	// At worst each worker has a line of calls, all of them as slow as the slowest.
+	line := patience * float64(w.timeout) / float64(w.slowest)
+	growth := min(line, 1+largestStep)
+	// A slow call need not have met a queue. It has not if all are as slow, or if others are far quicker.
+	if w.slowest < w.fastest*5/4 || took < w.slowest/4 {
+		growth = max(growth, leastGrowth)
+	}
+	tried := max(float64(inFlight)*growth, leastWindow)
 	if !w.known {
 		w.size, w.known = tried, true
 	}
-	w.size = max(w.size, min(w.size+w.step, tried))
-	w.size = min(w.size, max(width*line, leastWindow))
+	// A call that is too many shows that only two calls' time later, so half the growth is the step.
+	w.size = max(w.size, min(w.size+min(w.step, (max(line, growth)-1)/2), tried))
+	w.size = min(w.size, max(width*max(line, leastGrowth), leastWindow))
 
 	w.successes++
 	if w.successes >= max(w.Size(), int(1/w.step)) {

@@ -159,17 +159,32 @@ func (k Key) String() string {
 // empty, or else "". The value outlives the message and is safe in a header: one
 // that is over 1 KiB or holds a control character is replaced by its digest.
 func (k Key) Find(c *Content) string {
-	for _, sources := range k.choices {
+	found, _ := k.find(c)
+	return found
+}
+
+// FindDistinct is Find, but keeps the values of different choices apart: refund 7 is
+// no repeat of order 7.
+func (k Key) FindDistinct(c *Content) string {
+	found, choice := k.find(c)
+	if choice == 0 {
+		return found
+	}
+	return found + "\n" + Key{choices: k.choices[choice : choice+1]}.String() // no value holds a line break
+}
+
+func (k Key) find(c *Content) (value string, choice int) {
+	for choice, sources := range k.choices {
 		found := findAll(sources, c)
 		if len(found) > maxKeyValue || strings.ContainsFunc(found, unicode.IsControl) {
 			sum := sha256.Sum256([]byte(found))
-			return digestText(sum[:])
+			return digestText(sum[:]), choice
 		}
 		if found != "" {
-			return strings.Clone(found)
+			return strings.Clone(found), choice
 		}
 	}
-	return ""
+	return "", 0
 }
 
 // joinEscapes keeps "a+b" joined with "c" apart from "a" joined with "b+c".

@@ -115,3 +115,14 @@ func TestFindReadsFormsAndQueriesAndJoinsSources(t *testing.T) {
 		t.Errorf("different parts were joined into %q and %q", first, second)
 	}
 }
+
+func TestTheSameValueFromAnotherChoiceIsAnotherKey(t *testing.T) {
+	key, err := content.ParseDedupKey("json:order,json:refund,json:payout")
+	seen := map[string]bool{}
+	for _, body := range []string{`{"order":7}`, `{"refund":7}`, `{"payout":7}`, `{"refund":7,"a":1}`} {
+		seen[key.FindDistinct(open(push("", body)))] = true
+	}
+	if err != nil || len(seen) != 3 || seen[""] {
+		t.Errorf("the keys are %v, %v", seen, err)
+	}
+}

@@ -44,7 +44,7 @@ func (r *Rules) Apply(c *Content) Reading {
 	case reading.Group == "" && !r.GroupBy.IsZero():
 		reading.Verdict = message.Failure{Reason: message.Unkeyed, Error: strings.TrimSuffix("no "+r.GroupBy.String()+": "+c.illegible, ": ")}.Verdict()
 	case !r.DedupBy.IsZero():
-		reading.DedupKey = r.DedupBy.Find(c)
+		reading.DedupKey = r.DedupBy.FindDistinct(c)
 		reading.LacksDedupKey = reading.DedupKey == ""
 	}
 	return reading

@@ -8,13 +8,16 @@ import (
 
 // cutPowerUnderLoad fails a lone Redis and its sidecar together, a few times, while
 // the app is down.
-func cutPowerUnderLoad(t *testing.T, appendfsync, durability string) pushBalance {
+func cutPowerUnderLoad(t *testing.T, appendfsync, durability string, afterStart ...func(*testkit.Redis)) pushBalance {
 	t.Helper()
 	ledger := newPushLedger()
 	server := testkit.StartRedis(t, testkit.OnMains, "--appendfsync", appendfsync)
 	f := fleetOn(t, server, ledger.app(nil), testkit.Settings{"DURABILITY": durability})
 	f.app.Stop()
 	for cut := range 3 {
+		for _, adjust := range afterStart {
+			adjust(server)
+		}
 		s := f.start()
 		stop := ledger.flow(t, s, 50)
 		ledger.awaitMore(t, 1+60*cut) // an early answer is most at risk just after it is given
@@ -39,6 +42,13 @@ func TestAPowerCutLosesNoAcknowledgedPush(t *testing.T) {
 			cutPowerUnderLoad(t, appendfsync, "auto").requireKept(t)
 		})
 	}
+}
+
+func TestAPowerCutLosesNothingWhereWaitAOFIsRefused(t *testing.T) {
+	t.Parallel()
+	cutPowerUnderLoad(t, "everysec", "auto", func(r *testkit.Redis) {
+		r.Client.Do(t.Context(), "ACL", "SETUSER", "default", "-waitaof") // an error means that it has none
+	}).requireKept(t)
 }
 
 func TestAPowerCutLosesPushesUnderLocalDurability(t *testing.T) {

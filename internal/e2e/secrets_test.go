@@ -78,3 +78,14 @@ func TestALetterThatIsReplacedByHandTakesItsSecretsWithIt(t *testing.T) {
 	}
 	testkit.Eventually(t, "the secrets to go", func() bool { return private() == 0 })
 }
+
+func TestAnAnswerThatRepeatsTheVerifiersSecretIsMasked(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, func(c testkit.Call) testkit.Answer {
+		return testkit.Answer{Status: 403, Body: "invalid " + c.Header.Get("Authorization")}
+	}, testkit.Settings{"VERIFY": "bearer", "SECRET": "hunter2hunter2"})
+	f.start().Push("/", "body", "Authorization: Bearer hunter2hunter2")
+	if shown := f.textOf("dlq"); strings.Contains(shown, "hunter") || !strings.Contains(shown, "invalid [redacted]") {
+		t.Errorf("shown:\n%s", shown)
+	}
+}

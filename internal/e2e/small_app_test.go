@@ -164,7 +164,7 @@ func TestAnUnreadyAppGetsNoMessage(t *testing.T) {
 		ready.Store(false)
 		f.app.Start()
 	}
-	if first := f.app.Calls()[0]; first.Method != "GET" || first.Target != "/readyz?full=1" {
+	if first := f.app.Calls()[0]; first.Method != http.MethodGet || first.Target != "/readyz?full=1" {
 		t.Errorf("it asked %s %s", first.Method, first.Target)
 	}
 }

@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
@@ -32,7 +33,7 @@ func TestADeleteIsAPushWhereMethodsSaysSo(t *testing.T) {
 		t.Errorf("a PUT got %+v", put)
 	}
 	f.operate("dlq", "redrive")
-	if again := f.app.WaitCalls(2)[1]; again.Method != "DELETE" || string(again.Body) != "why" {
+	if again := f.app.WaitCalls(2)[1]; again.Method != http.MethodDelete || string(again.Body) != "why" {
 		t.Errorf("the redrive sent %+v", again)
 	}
 }

@@ -3,8 +3,10 @@ package message_test
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"reflect"
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -99,5 +101,17 @@ func TestHeader(t *testing.T) {
 	}
 	if !bytes.Equal(h, original) {
 		t.Errorf("Replace changed its receiver to %q", h)
+	}
+}
+
+func TestNoPartOfASecretIsLeft(t *testing.T) {
+	m := message.Message{
+		Method: "POST", Target: []byte(`/?password=ab<hunter1&token="hunter2"&a=1`),
+		Header: message.Header("Cookie: session=hunter3; theme=dark\r\nAuthorization: Bearer hunter4\r\n"),
+	}
+	f := message.Failure{Response: []byte(`bad session hunter3 or token hunter4 at /?password=ab<hunter1&token="hunter2"`)}
+	message.Secrets{Headers: []string{"cookie", "authorization"}, Params: []string{"password", "token"}}.Hide(&m, &f)
+	if shown := fmt.Sprintf("%s %s %s", m.Target, m.Header, f.Response); strings.Contains(shown, "hunter") || !strings.Contains(shown, "&a=1") {
+		t.Errorf("shown: %s", shown)
 	}
 }

@@ -20,10 +20,10 @@ type Secrets struct{ Headers, Params []string }
 // they change. It also masks them where the app's answer or another field repeats them.
 func (s Secrets) Hide(m *Message, f *Failure) {
 	h := hider{Secrets: s}
-	m.Target = h.hideParams(m.Target)
+	m.Target = h.hideParams(m.Target, paramInTarget)
 	for name, value := range m.Header.All() {
 		if AmongNames(name, s.Headers) {
-			h.note(value[bytes.LastIndexByte(value, ' ')+1:]) // without a word such as Bearer
+			h.noteHeader(value)
 		}
 	}
 	if len(h.found) > 0 || bytes.IndexByte(m.Header, '?') >= 0 {
@@ -39,6 +39,13 @@ func (s Secrets) Hide(m *Message, f *Failure) {
 	}
 }
 
+// MaskValue returns text without the secrets in a header's value.
+func MaskValue(text, headerValue []byte) []byte {
+	var h hider
+	h.noteHeader(headerValue)
+	return h.mask(text)
+}
+
 type hider struct {
 	Secrets
 	found [][]byte
@@ -50,8 +57,24 @@ func (h *hider) note(secret []byte) {
 	}
 }
 
+// noteHeader notes the parts of a value, since an app may repeat a token without its
+// word such as Bearer, or one cookie of several.
+func (h *hider) noteHeader(value []byte) {
+	h.note(value)
+	for part := range bytes.SplitSeq(value, []byte(";")) {
+		part = part[bytes.LastIndexByte(part, ' ')+1:]
+		h.note(part)
+		_, cookie, _ := bytes.Cut(part, []byte("="))
+		h.note(bytes.Trim(cookie, `"`))
+	}
+}
+
 func (h *hider) mask(text []byte) []byte {
-	text = h.hideParams(text)
+	text = h.maskFound(text) // first, as a secret may hold what ends a parameter in other text
+	return h.maskFound(h.hideParams(text, paramInText))
+}
+
+func (h *hider) maskFound(text []byte) []byte {
 	for _, secret := range h.found {
 		if bytes.Contains(text, secret) {
 			text = bytes.ReplaceAll(text, secret, []byte(Redacted))
@@ -60,16 +83,19 @@ func (h *hider) mask(text []byte) []byte {
 	return text
 }
 
-var queryParam = regexp.MustCompile(`[?&;]([\w.%\[\]-]+)=([^&\s"<]+)`)
+var (
+	paramInTarget = regexp.MustCompile(`[?&;]([\w.%\[\]-]+)=([^&]+)`)
+	paramInText   = regexp.MustCompile(`[?&;]([\w.%\[\]-]+)=([^&\s"<]+)`)
+)
 
-// hideParams finds queries in any text.
-func (h *hider) hideParams(text []byte) []byte {
+// hideParams redacts the secret parameters of any query in a text.
+func (h *hider) hideParams(text []byte, param *regexp.Regexp) []byte {
 	if bytes.IndexByte(text, '?') < 0 {
 		return text
 	}
 	var hidden []byte
 	for {
-		at := queryParam.FindSubmatchIndex(text)
+		at := param.FindSubmatchIndex(text)
 		if at == nil {
 			return append(hidden, text...)
 		}
@@ -88,7 +114,7 @@ func (h *hider) hideParams(text []byte) []byte {
 
 // hideInEnvelope works on an envelope that is too damaged to be taken apart.
 func (h *hider) hideInEnvelope(raw []byte) []byte {
-	raw = h.hideParams(raw)
+	raw = h.hideParams(raw, paramInText)
 	if len(h.Headers) == 0 {
 		return raw
 	}

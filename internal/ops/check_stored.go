@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"doorstep/internal/config"
 	"doorstep/internal/store"
@@ -50,6 +51,10 @@ func checkSpace(stats *store.Stats, s *config.Subscription) (warnings []string) 
 	case DeadLettersFull:
 		warnings = append(warnings, fmt.Sprintf("the dead letters of %s are full, at %s of its MAX_STORED of %s: a push that would become one gets 503. Redrive or purge them",
 			s.Name, dead, limit))
+	}
+	if maxAge := s.Retry.MaxAge; maxAge > 0 && stats.OldestAge.Duration() > maxAge+time.Second {
+		warnings = append(warnings, fmt.Sprintf("%s has messages that have waited longer than its MAX_AGE of %s: they will be dead-lettered untried. Set it to off until they are delivered",
+			s.Name, config.FormatDuration(maxAge)))
 	}
 	if s.Limits.Archive == 0 && stats.Archived > 0 {
 		warnings = append(warnings, fmt.Sprintf("%s has ARCHIVE off, and still %d archived: they go when the last ARCHIVE that it had runs out", s.Name, stats.Archived))

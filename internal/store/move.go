@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -87,4 +89,15 @@ func (m *Move) Finish(ctx context.Context) error {
 	defer cancel()
 	m.into.client.ZAddXX(ctx, m.into.keys.named("marks"), marks...) // failing that, they last a year
 	return nil
+}
+
+// callOffMoves undoes the first step of the moves into a subscription.
+func (s *Subscription) callOffMoves(ctx context.Context, into string) error {
+	key := s.keys.named("dlq:moving")
+	moving, err := s.client.HGetAll(ctx, key).Result()
+	maps.DeleteFunc(moving, func(_, destination string) bool { return destination != into })
+	if err != nil || len(moving) == 0 {
+		return err
+	}
+	return s.client.HDel(ctx, key, slices.Collect(maps.Keys(moving))...).Err()
 }

@@ -43,7 +43,7 @@ func TestDurabilityRefusesAnUnsafeRedisAndNamesTheFix(t *testing.T) {
 }
 
 func hasWaitAOF(t *testing.T, redis *testkit.Redis) bool {
-	return redis.Client.Do(t.Context(), "WAITAOF", 0, 0, 1).Err() == nil
+	return redis.Info("valkey_version") == "" && redis.Client.Do(t.Context(), "WAITAOF", 0, 0, 1).Err() == nil
 }
 
 func TestFsyncWithoutWaitAOFNeedsToSeeTheSettings(t *testing.T) {
@@ -63,7 +63,7 @@ func TestFsyncWaitsForWaitAOF(t *testing.T) {
 	t.Parallel()
 	redis := testkit.StartRedis(t, "--appendfsync", "everysec")
 	if !hasWaitAOF(t, redis) {
-		t.Skip("this Redis has no WAITAOF")
+		t.Skip("this Redis has no WAITAOF to trust")
 	}
 	queue := open(t, connect(t, redis.URL, link.DurabilityFsync), store.Options{})
 	must(t, put(queue, arrival("synced", "")))

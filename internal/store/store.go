@@ -89,10 +89,20 @@ func (s Service) Registered(ctx context.Context) (map[string]string, error) {
 	return settings, nil
 }
 
-// Unregister removes a subscription's settings.
+// Unregister removes a subscription's settings. It first calls off the moves into it,
+// which nobody could finish afterwards.
 func (s Service) Unregister(ctx context.Context, subscription string) error {
+	registered, err := s.Registered(ctx)
+	if err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, link.Timeout)
 	defer cancel()
+	for name := range registered {
+		if err := s.Subscription(name).callOffMoves(ctx, subscription); err != nil {
+			return err
+		}
+	}
 	return s.Client.HDel(ctx, registryKey(s.Name), subscription).Err()
 }
 

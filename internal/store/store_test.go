@@ -241,6 +241,20 @@ func TestAMoveBetweenSubscriptionsIsSafeToRepeat(t *testing.T) {
 	}
 }
 
+func TestALetterIsFreeOnceTheDestinationOfItsMoveIsGone(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, store.Options{})
+	must(t, r.service.Register(t.Context(), map[string]string{r.Name: "{}", "other": "{}"}))
+	r.enqueue(dead("moved"))
+	letters := r.entries(store.DeadLetters)
+	_, err := r.BeginMove(t.Context(), []*store.Arrival{storekit.Redriven(letters[0])}, open(t, r.service, store.Options{Name: "other"}))
+	must(t, err)
+	must(t, r.service.Unregister(t.Context(), "other"))
+	if purged, err := r.Purge(t.Context(), letters); err != nil || purged != (store.Purged{Removed: 1}) {
+		t.Errorf("%+v, %v", purged, err)
+	}
+}
+
 func TestPagesAreBoundedInBytesAndEndWhereTheStreamDid(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, store.Options{})

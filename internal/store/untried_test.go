@@ -85,3 +85,12 @@ func TestAReportReachesTheStats(t *testing.T) {
 		testkit.Eventually(t, "the report", func() bool { return slices.Equal(r.stats().Reports, []pace.Report{report}) })
 	}
 }
+
+func TestAThrottledClaimForUntriedMessagesReturnsAtOnce(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, store.Options{Limits: store.Limits{Throttle: 0.01}})
+	r.enqueue(arrival("a", ""), arrival("b", ""))
+	if first, second := r.claimUntried(9, time.Time{}), r.claimUntried(9, time.Time{}); first != "a" || second != "" {
+		t.Errorf("claimed %q, and then %q", first, second)
+	}
+}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
-	"go.uber.org/goleak"
 
 	"doorstep/internal/budget"
 	"doorstep/internal/content"
@@ -22,7 +21,7 @@ import (
 	"doorstep/retry/dispatch"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { bubble.Main(m) }
 
 const ackDeadline, timeout = 2 * time.Second, 15 * time.Second
 

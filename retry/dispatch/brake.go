@@ -4,7 +4,6 @@ import (
 	"sync"
 	"time"
 
-	"doorstep/internal/message"
 	"doorstep/internal/store"
 	"doorstep/retry"
 	"doorstep/retry/pace"
@@ -24,25 +23,26 @@ type brake struct {
 	heldAt  time.Time // when it last held a message back
 }
 
-// A hold says which messages may go. Those that are untried and were stored after
-// since always may, and the others as far as the ration goes.
+// A hold says which messages may go: every fresh one, and a ration of the others. A
+// message is fresh if it has had no attempt, and was stored after freshAfter.
 type hold struct {
 	pace.Ration
-	since time.Time
+	freshAfter time.Time
 }
 
 func (h *hold) covers(lease *store.Lease) bool {
-	return lease.Progress.Attempts() > 0 || lease.Enqueued.Before(h.since)
+	return lease.Progress.Attempts() > 0 || lease.Enqueued.Before(h.freshAfter)
 }
 
-// succeeded takes the brake off, and reports whether the app had been failing everything.
+// succeeded takes the brake off, and reports whether the app had been failing everything
+// for long enough to have retries held back.
 func (b *brake) succeeded() (recovered bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.wave = pace.Wave{}
-	recovered = b.retries.IsOn()
-	if recovered {
+	if b.retries.IsOn() {
 		b.capacity.capped.Add(-1)
+		recovered = !b.heldAt.IsZero()
 	}
 	b.retries, b.heldAt = pace.RetryCap{}, time.Time{}
 	return recovered
@@ -62,18 +62,19 @@ func (b *brake) rearm() {
 	b.wave = pace.Wave{}
 }
 
-// failed notes an attempt that has failed, and the verdict on it.
-func (b *brake) failed(result *retry.Result, verdict *message.Verdict, claimed bool) {
+// died notes a stored message's permanent failure.
+func (b *brake) died(now time.Time) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if verdict.IsPermanent() {
-		if claimed {
-			b.wave.Died(time.Now())
-		}
-		return
-	}
+	b.wave.Died(now)
+}
+
+// failed notes any other failure of an attempt.
+func (b *brake) failed(result *retry.Result, wasRetry bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	wasOn := b.retries.IsOn()
-	b.retries.Failed(result.RetryAfter > 0)
+	b.retries.Failed(wasRetry, result.RetryAfter > 0)
 	if !wasOn && b.retries.IsOn() {
 		b.capacity.capped.Add(1)
 	}

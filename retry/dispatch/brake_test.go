@@ -79,7 +79,7 @@ func TestASmallBacklogKeepsItsExactTimetable(t *testing.T) {
 		const backlog = 15
 		r := startRig(t, "http", 128, always(bubble.Answer{Status: 500}))
 		r.queue.Add(message.Progress{}, numbered(backlog)...)
-		pass(r.Rules.Policy.Total() + time.Second)
+		pass(r.Rules.Policy.Total() + time.Millisecond)
 		if dead := r.fates()[message.Dead]; dead != backlog || r.retries() != backlog*r.Rules.Policy.Retries() {
 			t.Errorf("%d died, after %d retries", dead, r.retries())
 		}

@@ -20,7 +20,7 @@ type Capacity struct {
 	members []*slots
 	inUse   int // slots of all members
 	taken   int // those, and the reserved ones
-	busy    int // members that have a slot in use
+	busy    int // members that have taken some
 	waiting int // pushes and backlogs that wait for one
 	turn    int // the member that hears first of the next free slot
 }
@@ -38,11 +38,23 @@ func (c *Capacity) join(member *slots) {
 // floor. That is an equal part of the limit, so a hung handler cannot take it all.
 func (c *Capacity) shareOf(member *slots) int {
 	limit := c.limit.Size()
-	left := limit - (c.taken - member.inUse() - member.reserved)
-	if member.inUse() == 0 && c.busy >= max(limit, fewestFloors) {
+	left := limit - (c.taken - member.taken)
+	if member.taken == 0 && c.busy >= max(limit, fewestFloors) {
 		return max(left, 0)
 	}
 	return max(left, limit/len(c.members), 1)
+}
+
+// take counts slots that a member has taken or, if negative, given back.
+func (c *Capacity) take(member *slots, count int) {
+	if member.taken > 0 {
+		c.busy--
+	}
+	member.taken += count
+	c.taken += count
+	if member.taken > 0 {
+		c.busy++
+	}
 }
 
 // offer tells those who wait that there may be a slot.

@@ -31,6 +31,9 @@ func (d *Dispatcher) claimLoop() {
 	defer overlapping.Wait() //nolint:errcheck // as above
 	for most := store.MaxBatch; d.Queue.AwaitDue(d.claiming); {
 		count := d.slots.reserve(d.claiming, most)
+		if count == 0 {
+			return
+		}
 		if _, braking := d.brake.hold(time.Now()); backlogged.Load() && !braking {
 			overlapping.Go(func() error {
 				started, _ := d.claim(count, false)
@@ -88,7 +91,7 @@ func (d *Dispatcher) lease(count int) (leases []*store.Lease, pause time.Duratio
 		leases, err = d.Queue.Claim(d.claiming, count, 0)
 		return leases, 0, err
 	}
-	leases, err = d.Queue.ClaimUntried(d.claiming, count, hold.since)
+	leases, err = d.Queue.ClaimUntried(d.claiming, count, hold.freshAfter)
 	switch {
 	case err != nil, len(leases) == count:
 		return leases, 0, err

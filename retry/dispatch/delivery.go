@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"bytes"
 	"sync"
 	"time"
 
@@ -27,6 +28,7 @@ type Delivery struct {
 	lease      *store.Lease // nil until Continue
 	since      time.Time    // from when MAX_AGE counts
 	waited     bool         // no sender had it delivered at once, so a success is news
+	login      []byte       // the Authorization that the verifier gave the last attempt, which no dead letter may repeat
 	call       *app.Call    // of the attempt under way, or nil
 }
 
@@ -181,6 +183,9 @@ func (d *Delivery) attempt(until time.Time, answer *app.Answer) (ended bool) {
 		if refused != nil {
 			d.judge(*refused)
 			return true
+		}
+		if d.dispatcher.Verifier != nil {
+			d.login = bytes.Clone(header.Get("Authorization"))
 		}
 		last := d.Progress.Counted >= d.dispatcher.Rules.Policy.Retries()
 		d.call = d.dispatcher.app.Start(app.Request{Message: d.message, Header: header, Attempt: d.Progress.Attempts() + 1, Last: last})

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
-	"go.uber.org/goleak"
 
 	"doorstep/internal/logs"
 	"doorstep/internal/message"
@@ -20,7 +19,7 @@ import (
 	"doorstep/retry"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { bubble.Main(m) }
 
 const timeout = 15 * time.Second
 

@@ -41,13 +41,14 @@ func (d *Delivery) judgeSuccess() {
 
 func (d *Delivery) judgeFailure() {
 	dispatcher, result := d.dispatcher, &d.Result
+	if d.login != nil {
+		result.Response = message.MaskValue(result.Response, d.login)
+	}
 	d.Verdict = dispatcher.Rules.Judge(&retry.Case{
 		Result: *result, Progress: d.Progress, Age: time.Since(d.since),
 		Alone: dispatcher.slots.wasAlone(d.slot), Stopping: dispatcher.stopping(), Chance: rand.Float64(),
 	})
-	if result.Outcome != retry.Unreachable || !dispatcher.Rules.HoldWhenDown {
-		dispatcher.brake.failed(result, &d.Verdict, d.slot.kind != pushSlot)
-	}
+	d.tellBrake()
 	switch counts := &dispatcher.Metrics.Attempts; {
 	case result.Outcome == retry.Unreachable:
 		counts.Unreachable.Inc()
@@ -62,5 +63,17 @@ func (d *Delivery) judgeFailure() {
 	}
 	if hint := verify.StaleHint(d.message, result.Status, time.Now()); hint != "" && dispatcher.Verifier == nil {
 		dispatcher.MessageLog.Warn().Func(d.message.Describe).Msg(hint)
+	}
+}
+
+// tellBrake follows the verdict on a failure.
+func (d *Delivery) tellBrake() {
+	brake := &d.dispatcher.brake
+	switch {
+	case d.Result.Outcome == retry.Unreachable && d.dispatcher.Rules.HoldWhenDown: // the slots are shut instead
+	case !d.Verdict.IsPermanent():
+		brake.failed(&d.Result, d.Progress.Attempts() > 0)
+	case d.slot.kind != pushSlot: // a stranger's junk must not slow the backlog
+		brake.died(time.Now())
 	}
 }

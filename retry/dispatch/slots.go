@@ -36,6 +36,7 @@ type slots struct {
 	window    *pace.Window
 
 	used    [aloneSlot + 1]int
+	taken   int // those, and the reserved ones
 	given   int64
 	closed  bool // this sidecar delivers no more
 	wasFull bool // since the last report
@@ -71,10 +72,9 @@ func (s *slots) give(kind slotKind) slot {
 	s.given++
 	s.used[kind]++
 	c.inUse++
-	c.taken++
+	c.take(s, 1)
 	given := slot{kind: kind, inLimit: c.limit.Begin(c.inUse), inWindow: s.window.Begin(s.inUse())}
 	if s.inUse() == 1 {
-		c.busy++
 		given.soleAs = s.given
 	}
 	s.wasFull = s.wasFull || s.inUse() >= s.size()
@@ -88,14 +88,11 @@ func (s *slots) release(held slot, result *retry.Result) {
 	defer s.unlock()
 	s.used[held.kind]--
 	c.inUse--
-	c.taken--
-	if s.inUse() == 0 {
-		c.busy--
-	}
+	c.take(s, -1)
 	c.limit.End(held.inLimit, result.Succeeded() && !result.JumpedQueue, result.Took, now)
 	s.window.End(held.inWindow, result, c.limit.Width())
-	if result.Succeeded() {
-		s.onProbation, s.succeededAt = false, now
+	if result.Succeeded() || result.Status >= 500 && !result.Throttled() { // no message dies of that at once
+		s.onProbation, s.trustedAt = false, now
 	}
 	c.offer()
 }

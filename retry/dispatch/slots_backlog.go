@@ -15,7 +15,7 @@ const (
 	// soloTime is how long an app that has come back gets one stored message at a time.
 	// If one of them crashed it, that is then soon found alone.
 	soloTime = 250 * time.Millisecond
-	// trustTime is how long a success vouches for an app that has been idle since.
+	// trustTime is how long an answer vouches for an app that has been idle since.
 	trustTime = time.Second
 )
 
@@ -29,10 +29,10 @@ type backlogLine struct {
 	reserved   int // for the claims under way
 	reservedAt time.Time
 
-	// An app that has taken nothing lately gets few stored messages at once, so that
-	// few die if it has begun to refuse them.
+	// An app that has worked on nothing lately gets few stored messages at once, so that
+	// few die if it has begun to reject them, and none times out if it is small and slow.
 	onProbation bool
-	succeededAt time.Time
+	trustedAt   time.Time
 }
 
 // freeForBacklog is how many more slots a claim may reserve now.
@@ -45,7 +45,7 @@ func (s *slots) freeForBacklog() int {
 	if now.Sub(s.pushedAt) < time.Second {
 		share -= size / 4
 	}
-	if s.inUse() == 0 && now.Sub(s.succeededAt) > trustTime {
+	if s.inUse() == 0 && now.Sub(s.trustedAt) > trustTime {
 		s.onProbation = true
 	}
 	if s.onProbation {
@@ -82,7 +82,7 @@ func (s *slots) reserve(ctx context.Context, most int) (count int) {
 
 func (s *slots) addReserved(count int) {
 	s.reserved += count
-	s.capacity.taken += count
+	s.capacity.take(s, count)
 }
 
 // takeReserved returns a backlogSlot, unless the app has gone down, the sidecar

@@ -21,11 +21,13 @@ const (
 	leastGrowth = 1.5
 	// otherApp is the change of latency, under one load, that calls the width into doubt.
 	otherApp = 1.8
+	// mixedCosts is the factor between two calls that is more than a queue explains.
+	mixedCosts = 20
 
 	// shortestRound keeps a quick app's rounds from costing more than its calls.
 	shortestRound = 10 * time.Millisecond
 	// The width is checked again after a rest of so many rounds.
-	shortestRest, longestRest = 4, 64
+	shortestRest, longestRest = 8, 64
 )
 
 // A Limit finds an app's width: how many calls it can work on at once.
@@ -44,8 +46,7 @@ type Limit struct {
 	rest      int   // in rounds
 	rested    int
 
-	slowest      time.Duration // of late
-	slowestSince time.Duration // since the last ripe round
+	recent, current spread // of late; and since the last ripe round
 }
 
 // A Place is where a call stood when it began.
@@ -75,11 +76,13 @@ func (l *Limit) Begin(inFlight int) Place {
 // End notes the end of a call. Only a success tells how long the app's work takes.
 func (l *Limit) End(place Place, succeeded bool, took time.Duration, now time.Time) {
 	if succeeded {
-		l.slowest, l.slowestSince = max(l.slowest, took), max(l.slowestSince, took)
+		l.recent.add(took)
+		l.current.add(took)
 	}
 	if succeeded && l.width == 0 { // the first answer has waited for no other
 		l.width = 1
 		l.reference.end(1, true, took)
+		return
 	}
 	r := &l.round
 	if place.number != r.number {
@@ -90,15 +93,18 @@ func (l *Limit) End(place Place, succeeded bool, took time.Duration, now time.Ti
 		return
 	}
 	// Cheap calls end first, so a round must outlast the costly ones.
-	r.ripe = isWitness && age >= l.slowest*3/2 && r.hasSample()
-	if isWitness && r.witnesses >= r.peak/4 && l.adjust() || r.isStale() {
+	r.ripe = isWitness && age >= l.recent.slowest*3/2 && r.hasSample(l.recent.exceeds(mixedCosts))
+	if isWitness && r.hasQuorum() && l.adjust() || r.isStale() {
 		l.nextRound(now)
 	}
 }
 
 func (l *Limit) nextRound(now time.Time) {
 	if l.round.ripe {
-		l.slowest, l.slowestSince = max(l.slowestSince, l.slowest/2), 0
+		l.recent.fade(0.5)
+		l.recent.add(l.current.fastest)
+		l.recent.add(l.current.slowest)
+		l.current = spread{}
 	}
 	l.round = round{number: l.round.number + 1, began: now}
 }
@@ -125,6 +131,7 @@ func (l *Limit) adjust() bool {
 		l.grow(c.load)
 	case c.exceeds(allQueue) && r.peak > 1: // even the lighter load met a queue
 		l.crowded = true
+		l.rest = 1
 		l.halve()
 	default:
 		l.settle(c)
@@ -136,18 +143,24 @@ func (l *Limit) adjust() bool {
 func (l *Limit) watch(c comparison) {
 	l.rested++
 	switch {
+	case l.size == 1: // only an experiment goes so low, and this one has shown nothing
+		l.size = 2
 	case !l.reference.ripe && c.asQuick && !l.crowded:
 		l.reference, l.width = l.round, max(l.width, c.load)
 	case !l.reference.ripe:
 		l.reference = l.round
-	case c.differsBy(otherApp), l.rested >= l.rest && l.round.mean() > slack:
+	case !c.differsBy(otherApp) && (l.rested < l.rest || l.round.mean() <= slack):
+	case l.round.isLight(): // an experiment would hold up pushes, and show little
+		l.reference = l.round
+	default:
 		l.halve()
 	}
 }
 
-// halve starts an experiment. It costs nothing if the app's queue is long.
+// halve starts an experiment: the next round has half the load, and is then compared
+// with this one. That costs nothing if the app's queue is long.
 func (l *Limit) halve() {
-	l.size, l.reference = max(l.round.peak/2, 1), l.round
+	l.size, l.reference, l.rested = l.round.peak/2, l.round, 0
 }
 
 // grow follows a load that has met no queue.
@@ -165,7 +178,7 @@ func (l *Limit) grow(load float64) {
 func (l *Limit) settle(c comparison) {
 	width := max(c.load/min(c.slowdown, c.moreLoad), 1)
 	switch {
-	case c.margin < 1.03:
+	case c.margin < 1.03 && l.reference.ripe:
 		l.rest = longestRest
 	case l.crowded && max(width/l.width, l.width/width) < leastGrowth:
 		l.rest = min(4*l.rest, longestRest)

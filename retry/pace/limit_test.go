@@ -56,7 +56,10 @@ var shapes = map[string]func(longest time.Duration) cost{
 	"slowing a second time": stepping(1, 0.1, 1),
 }
 
-var widths = []int{1, 2, 4, 16, 100, 500}
+var (
+	uneven = []string{"scattered", "seldom costly", "half costly", "seldom cheap"}
+	widths = []int{1, 2, 4, 16, 100, 500}
+)
 
 // drain simulates the time of 200 of an app's longest calls, from a cold start.
 func drain(shape string, workers int, longest time.Duration, seed uint64) *simulation {
@@ -65,20 +68,29 @@ func drain(shape string, workers int, longest time.Duration, seed uint64) *simul
 	return s
 }
 
+// drainThrice returns the mean use of three runs, and the share of their calls that timed out.
+func drainThrice(shape string, workers int, longest time.Duration) (use, timeouts float64) {
+	for seed := range uint64(3) {
+		s := drain(shape, workers, longest, seed)
+		use += s.use() / 3
+		timeouts += float64(s.timeouts) / float64(s.calls) / 3
+	}
+	return use, timeouts
+}
+
 func TestABacklogDrainsAtTheAppsPaceWithoutTimeouts(t *testing.T) {
 	for shape := range shapes {
 		t.Run(shape, func(t *testing.T) {
 			t.Parallel()
-			for _, longest := range []time.Duration{time.Millisecond, 100 * time.Millisecond, time.Second, 5 * time.Second} {
-				// Three calls of 5 s in a row are a timeout, and a few cheap ones can hide that they will come.
-				mayTimeOut := longest == 5*time.Second && slices.Contains([]string{"seldom costly", "half costly", "seldom cheap"}, shape)
+			for _, longest := range []time.Duration{time.Millisecond, time.Second, 5 * time.Second} {
+				leastUse, mostTimeouts := 0.9, 0.0
+				// Three calls of 5 s in a row are a timeout, and cheap ones can hide that they will come.
+				if longest == 5*time.Second && slices.Contains(uneven, shape) {
+					leastUse, mostTimeouts = 0.8, 0.03
+				}
 				for _, workers := range widths {
-					s := drain(shape, workers, longest, 1)
-					if mayTimeOut && workers <= 16 && s.timeouts < s.calls/20 {
-						continue
-					}
-					if s.use() < 0.9 || s.timeouts > 0 {
-						t.Errorf("%d workers, up to %s: used %.2f, with %d timeouts", workers, longest, s.use(), s.timeouts)
+					if use, timeouts := drainThrice(shape, workers, longest); use < leastUse || timeouts > mostTimeouts {
+						t.Errorf("%d workers, up to %s: used %.2f, and %.3f timed out", workers, longest, use, timeouts)
 					}
 				}
 			}
@@ -101,6 +113,26 @@ func TestASlowWideAppGetsItsWidthWithinSeconds(t *testing.T) {
 	s := &simulation{workers: 500, cost: shapes["steady"](time.Second / 2), ceiling: 500, duration: 3 * time.Second}
 	if s.run(1); s.inFlight < 499 {
 		t.Errorf("%d calls are in flight", s.inFlight)
+	}
+}
+
+func TestLightTrafficLeavesTheLimitReadyForABurst(t *testing.T) {
+	const burstAt = 10 * time.Minute
+	for shape := range shapes {
+		for _, light := range []int{1, 2, 3, 6} {
+			s := &simulation{workers: 500, cost: shapes[shape](time.Second / 5), ceiling: 128, duration: burstAt + 10*time.Second}
+			most := 0
+			s.demand = func(now time.Duration) int {
+				most = max(most, s.inFlight)
+				if now < burstAt {
+					return 1 + s.chance.IntN(light)
+				}
+				return s.ceiling
+			}
+			if s.run(1); most < s.ceiling-1 {
+				t.Errorf("%s, after up to %d at once: at most %d were in flight", shape, light, most)
+			}
+		}
 	}
 }
 

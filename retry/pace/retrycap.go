@@ -5,9 +5,10 @@ import (
 )
 
 const (
-	// So many failures in a row are an app that fails everything.
+	// So many failed retries in a row are an app that fails everything. First attempts do not
+	// count, since a burst of them can fail together at an app that takes each retry.
 	manyFailures = 20
-	// So many of them with Retry-After speak for the app, and not for a few messages.
+	// So many failures with Retry-After speak for the app, and not for a few messages.
 	manyRetryAfters = 50
 
 	retryInterval, politeInterval = 100 * time.Millisecond, time.Second
@@ -23,8 +24,10 @@ type RetryCap struct {
 }
 
 // Failed notes an attempt that has failed in a way that is retried.
-func (c *RetryCap) Failed(withRetryAfter bool) {
-	c.failures++
+func (c *RetryCap) Failed(wasRetry, withRetryAfter bool) {
+	if wasRetry {
+		c.failures++
+	}
 	if withRetryAfter {
 		c.retryAfters++
 	}
@@ -34,7 +37,7 @@ func (c *RetryCap) Failed(withRetryAfter bool) {
 func (c *RetryCap) IsOn() bool { return c.failures >= manyFailures }
 
 // IsPolite reports whether the app has asked for time so often that they go slower still.
-func (c *RetryCap) IsPolite() bool { return c.retryAfters >= manyRetryAfters }
+func (c *RetryCap) IsPolite() bool { return c.IsOn() && c.retryAfters >= manyRetryAfters }
 
 // Ration is for a cap that is on. So many caps, this one included, share the app's rate.
 func (c *RetryCap) Ration(now time.Time, sharers int) Ration {

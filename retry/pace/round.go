@@ -17,9 +17,10 @@ type round struct {
 	others int  // calls that have ended, and are no witnesses
 	ripe   bool // its mean can be trusted
 
-	witnesses             int
-	loads                 int     // the sum of the calls in flight as each witness began
-	fastest, sum, squares float64 // of their latencies, in seconds
+	witnesses         int
+	loads             int     // the sum of the calls in flight as each witness began
+	sum, squares      float64 // of their latencies, in seconds
+	fastest, runnerUp float64 // among those; with one witness, both are its own
 }
 
 // end notes the end of a call, and reports whether that is a witness.
@@ -29,8 +30,13 @@ func (r *round) end(inFlight int, succeeded bool, took time.Duration) bool {
 		return false
 	}
 	seconds := took.Seconds()
-	if r.witnesses == 0 || seconds < r.fastest {
-		r.fastest = seconds
+	switch r.witnesses {
+	case 0:
+		r.fastest, r.runnerUp = seconds, seconds
+	case 1:
+		r.fastest, r.runnerUp = min(r.fastest, seconds), max(r.fastest, seconds)
+	default:
+		r.fastest, r.runnerUp = min(r.fastest, seconds), min(r.runnerUp, max(r.fastest, seconds))
 	}
 	r.witnesses++
 	r.loads += inFlight
@@ -48,12 +54,19 @@ func (r *round) doubt() float64 {
 	return math.Sqrt(max(r.squares/(r.sum*r.sum)-1/float64(r.witnesses), 0))
 }
 
+// hasQuorum reports whether there are witnesses enough to show that they met no queue.
+func (r *round) hasQuorum() bool { return r.witnesses >= r.peak/4 && (r.witnesses > 1 || r.peak < 4) }
+
 // hasSample reports whether there are witnesses enough for a mean. Calls that all cost
-// the same need few.
-func (r *round) hasSample() bool {
-	const few, plenty, smallDoubt = 4, 64, 0.12
-	return r.witnesses >= plenty || r.witnesses >= few && r.doubt() < smallDoubt
+// the same need few, but in a mix a few can be alike by chance.
+func (r *round) hasSample(mixed bool) bool {
+	const few, some, plenty, smallDoubt = 4, 12, 48, 0.12
+	isClear := r.doubt() < smallDoubt
+	return r.witnesses >= plenty || r.witnesses >= some && isClear || r.witnesses >= few && isClear && !mixed
 }
+
+// isLight reports whether calls came singly, or only now and then a few together.
+func (r *round) isLight() bool { return r.peak == 1 || r.peak < 4 && r.others > 2*r.witnesses }
 
 // isStale reports whether the round lacks witnesses because the load has fallen, or
 // the calls fail.
@@ -66,8 +79,9 @@ type comparison struct {
 	slowdown float64 // of its mean, likewise
 	margin   float64 // the factor by which chance may have moved the slowdown
 
-	// A queue delays every call. So there was none if some call was as quick under the
-	// heavier load as any under the lighter, whatever the costly ones did to the mean.
+	// A queue delays every call. So there was none if the quickest were as quick under the
+	// heavier load, whatever the costly ones did to the mean. It takes two, since calls
+	// that begin together reach the app in any order.
 	asQuick bool
 }
 
@@ -80,7 +94,7 @@ func compare(heavy, light *round) comparison {
 		moreLoad: heavy.load() / light.load(),
 		slowdown: heavy.mean() / light.mean(),
 		margin:   math.Exp(math.Hypot(heavy.doubt(), light.doubt())),
-		asQuick:  heavy.fastest <= max(1.1*light.fastest, slack),
+		asQuick:  heavy.runnerUp <= max(1.1*light.runnerUp, slack),
 	}
 }
 

@@ -27,6 +27,8 @@ type simulation struct {
 	sheds    bool // it answers 503 in place of queueing
 	ceiling  int
 	duration time.Duration
+	// demand is how many messages there are to send at once. Unless it is set, they are endless.
+	demand func(now time.Duration) int
 
 	now    time.Duration
 	events []event // latest first
@@ -84,9 +86,18 @@ func (s *simulation) fill() {
 	if !s.succeeded {
 		allowed = min(allowed, s.window.Probation())
 	}
+	if s.demand != nil {
+		allowed = min(allowed, s.demand(s.now))
+	}
+	var calls []*call
 	for s.inFlight < allowed {
 		s.inFlight++
-		s.arrive(&call{began: s.now, inLimit: s.limit.Begin(s.inFlight), inWindow: s.window.Begin(s.inFlight)})
+		calls = append(calls, &call{began: s.now, inLimit: s.limit.Begin(s.inFlight), inWindow: s.window.Begin(s.inFlight)})
+	}
+	// Calls that begin together reach the app in any order.
+	s.chance.Shuffle(len(calls), func(i, j int) { calls[i], calls[j] = calls[j], calls[i] })
+	for _, c := range calls {
+		s.arrive(c)
 	}
 }
 

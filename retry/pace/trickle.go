@@ -16,8 +16,8 @@ func (t *trickle) ration(now time.Time, interval time.Duration, mostSaved int) R
 		t.usedUntil = earliest
 	}
 	unused := now.Sub(t.usedUntil)
-	count := max(unused/interval, 0)
-	return Ration{int(count), (count+1)*interval - unused}
+	count := max(int(unused/interval), 0)
+	return Ration{count, time.Duration(count+1)*interval - unused}
 }
 
 func (t *trickle) spend(interval time.Duration) { t.usedUntil = t.usedUntil.Add(interval) }

@@ -32,7 +32,8 @@ func TestACapsRateDependsOnTheAnswersAndOnItsSharers(t *testing.T) {
 			if retries.IsOn() != (failures >= 20) {
 				t.Fatalf("after %d failures, on = %t", failures, retries.IsOn())
 			}
-			retries.Failed(c.retryAfter)
+			retries.Failed(false, false)
+			retries.Failed(true, c.retryAfter)
 		}
 		ration := func(now time.Time) pace.Ration { return retries.Ration(now, c.sharers) }
 		if got := passedIn(time.Minute, ration, func() { retries.Spend(c.sharers) }); got != c.want {
@@ -70,5 +71,15 @@ func TestOnlyALaterReleaseEndsAWaveAndItStaysOff(t *testing.T) {
 	}
 	if w.IsOn(epoch) {
 		t.Error("it is on after its release")
+	}
+}
+
+func TestDeathsAfterALullMakeANewWave(t *testing.T) {
+	w, later := waveOf(50), epoch.Add(time.Hour)
+	for range 5 {
+		w.Died(later)
+	}
+	if !w.IsOn(later) {
+		t.Error("it is off")
 	}
 }

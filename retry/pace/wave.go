@@ -8,19 +8,24 @@ const (
 	waveInterval = time.Second
 	// longestWave ends it even so: the app may mean what it says.
 	longestWave = 10 * time.Minute
+	// longestLull parts one wave from the next, as after a pause, or before a redrive.
+	longestLull = time.Minute
 )
 
 // A Wave spares the backlog while the app refuses every stored message for good, as
 // after a bad deploy. Each success starts it afresh, as the zero Wave.
 type Wave struct {
-	deaths  int // since the last success
-	began   time.Time
-	trickle trickle
+	deaths           int // since the last success
+	began, lastDeath time.Time
+	trickle          trickle
 }
 
 // Died notes a stored message's permanent failure.
 func (w *Wave) Died(now time.Time) {
-	w.deaths++
+	if now.Sub(w.lastDeath) > longestLull {
+		*w = Wave{}
+	}
+	w.deaths, w.lastDeath = w.deaths+1, now
 	if w.deaths == waveDeaths {
 		w.began, w.trickle = now, trickle{usedUntil: now}
 	}

@@ -1,7 +1,7 @@
 package pace
 
 import (
-	"cmp"
+	"math"
 	"time"
 
 	"doorstep/retry"
@@ -27,10 +27,10 @@ const (
 // been seen to bear. It is apart from the app's [Limit], so that a handler that
 // hangs or sheds load slows no other, and a cheap one vouches for no costly one.
 type Window struct {
-	timeout          time.Duration
-	size             float64
-	known            bool          // some call has succeeded, or been too much
-	fastest, slowest time.Duration // of late
+	timeout time.Duration
+	size    float64
+	known   bool // some call has succeeded, or been too much
+	recent  spread
 
 	begun, lastSuccess int // calls, by their numbers
 
@@ -48,7 +48,7 @@ func NewWindow(timeout time.Duration) *Window {
 // Size is how many calls may be in flight.
 func (w *Window) Size() int { return int(w.size) }
 
-// Probation is how many stored messages may be in flight until one has succeeded. It
+// Probation is how many stored messages an untried app gets at once. It
 // is what a single worker can do well within the timeout, at 5 s each.
 func (w *Window) Probation() int {
 	return min(max(int(w.timeout/(7500*time.Millisecond)), leastWindow), firstWindow)
@@ -91,24 +91,23 @@ func (w *Window) narrow(inFlight int, least, step float64) {
 }
 
 func (w *Window) widen(inFlight int, took time.Duration, width float64) {
-	fading := time.Duration(memory + 16*w.Size())
-	w.slowest = max(took, w.slowest-w.slowest/fading, time.Microsecond)
-	w.fastest = min(took, cmp.Or(w.fastest+w.fastest/fading, took))
+	w.recent.fade(1 / float64(memory+16*w.Size()))
+	w.recent.add(took)
 
 	// At worst each worker has a line of calls, all of them as slow as the slowest.
-	line := patience * float64(w.timeout) / float64(w.slowest)
+	line := patience * float64(w.timeout) / float64(w.recent.slowest)
 	growth := min(line, 1+largestStep)
 	// A slow call need not have met a queue. It has not if all are as slow, or if others are far quicker.
-	if w.slowest < w.fastest*5/4 || took < w.slowest/4 {
+	if !w.recent.exceeds(1.25) || took < w.recent.slowest/4 {
 		growth = max(growth, leastGrowth)
 	}
 	tried := max(float64(inFlight)*growth, leastWindow)
-	if !w.known {
-		w.size, w.known = tried, true
+	if !w.known { // the first answer shows only that there is one worker
+		w.size, w.known = max(growth, leastWindow), true
 	}
 	// A call that is too many shows that only two calls' time later, so half the growth is the step.
 	w.size = max(w.size, min(w.size+min(w.step, (max(line, growth)-1)/2), tried))
-	w.size = min(w.size, max(width*max(line, leastGrowth), leastWindow))
+	w.size = min(w.size, max(width*line, math.Ceil(width*leastGrowth), leastWindow))
 
 	w.successes++
 	if w.successes >= max(w.Size(), int(1/w.step)) {

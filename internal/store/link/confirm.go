@@ -67,23 +67,27 @@ func (p *primary) awaitConfirmation(ctx context.Context, conn *redis.Conn, found
 		}
 		return err
 	case ByWatching:
-		return watchSync(ctx, conn)
+		return watchSync(ctx, conn, found.server.Version)
 	default:
 		return nil
 	}
 }
 
 // watchSync stands in for WAITAOF. No field of INFO shows a sync. But under everysec,
-// Redis starts one as soon as its clock is in a later second than the last, if it has
-// written since. So a write is on disk if Redis has had nothing to write or sync, its
-// clock has then passed into a new second, and after that it again has nothing.
-func watchSync(ctx context.Context, conn *redis.Conn) error {
+// Redis starts one a second after the last, if it has written since. So a write is on
+// disk if Redis has had nothing to write or sync, a second has then passed on its clock,
+// and after that it again has nothing.
+func watchSync(ctx context.Context, conn *redis.Conn, version string) error {
 	err := awaitQuiet(ctx, conn)
 	var now time.Time
 	if err == nil {
 		now, err = conn.Time(ctx).Result()
 	}
-	for next := now.Truncate(time.Second).Add(time.Second); err == nil && now.Before(next); {
+	next := now.Add(time.Second + time.Millisecond)
+	if OlderThan(version, 7, 2) { // which counts in whole seconds
+		next = now.Truncate(time.Second).Add(time.Second)
+	}
+	for err == nil && now.Before(next) {
 		wait.Sleep(ctx, next.Sub(now))
 		now, err = conn.Time(ctx).Result()
 	}

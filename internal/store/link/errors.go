@@ -36,6 +36,7 @@ const (
 	caveatNone        = "with DOORSTEP_DURABILITY=none, nothing makes sure that it keeps messages"
 	caveatEviction    = "it does not tell its eviction policy: make sure that it never evicts keys"
 	caveatNoAOF       = "it has no append-only file, so if the primary restarts before a failover, it comes back empty and empties its replicas too: set appendonly yes if you can"
+	caveatUnsynced    = "it does not sync each write, so its last ones are lost if all nodes lose power, or if the primary does and is back before a failover: set appendfsync always"
 	caveatEverysec    = "with appendfsync everysec a stored push waits up to a second for its answer, so a sender that waits for each can get as few as one a second: set appendfsync always"
 	caveatUnknownSync = "it refuses CONFIG GET, so Doorstep assumes appendfsync everysec and cannot be sure of a sync. A stored push waits up to a second: allow +config|get, and set appendfsync always"
 )

@@ -66,6 +66,8 @@ func (p *primary) chooseConfirmation(ctx context.Context, conn *redis.Conn, foun
 		}
 		if !server.AppendOnly {
 			server.Caveats = append(server.Caveats, caveatNoAOF)
+		} else if policy := conn.ConfigGet(ctx, "appendfsync").Val()["appendfsync"]; policy != "" && policy != "always" {
+			server.Caveats = append(server.Caveats, caveatUnsynced)
 		}
 	case !server.AppendOnly && (server.tellsOfDisk || options.Durability == DurabilityLocal):
 		return errNoAOF
@@ -78,19 +80,21 @@ func (p *primary) chooseConfirmation(ctx context.Context, conn *redis.Conn, foun
 // chooseSync finds the way to know that a write is on the primary's disk.
 func chooseSync(ctx context.Context, conn *redis.Conn, found *inspection, bestEffort bool) error {
 	server := &found.server
-	config, err := conn.ConfigGet(ctx, "*appendfsync*").Result()
+	config, err := conn.ConfigGet(ctx, "*append*").Result()
 	if err != nil && !isRefusal(err) {
 		return err
 	}
 	policy, pausesForRewrites := config["appendfsync"], config["no-appendfsync-on-rewrite"] == "yes"
 	found.syncs = policy != ""
 	switch {
+	case config["appendonly"] == "no":
+		return errNoAOF
 	case policy == "no":
 		return errNeverSyncs
 	case policy == "always" && !pausesForRewrites:
 		server.Confirmation = BySyncedWrite
 		return nil
-	case !OlderThan(server.Version, 7, 2) && conn.Do(ctx, "WAITAOF", 0, 0, 1).Err() == nil:
+	case hasSoundWaitAOF(ctx, conn, server):
 		server.Confirmation = ByWaitAOF
 	case pausesForRewrites:
 		return errPausesSync
@@ -105,6 +109,11 @@ func chooseSync(ctx context.Context, conn *redis.Conn, found *inspection, bestEf
 		server.Caveats = append(server.Caveats, caveatUnknownSync)
 	}
 	return nil
+}
+
+// hasSoundWaitAOF does not trust Valkey's, which in 9.0 answers at once, before any sync.
+func hasSoundWaitAOF(ctx context.Context, conn *redis.Conn, server *Server) bool {
+	return !server.isValkey && !OlderThan(server.Version, 7, 2) && conn.Do(ctx, "WAITAOF", 0, 0, 1).Err() == nil
 }
 
 // probe makes a write that leaves nothing behind, since a full or read-only server

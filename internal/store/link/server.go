@@ -24,8 +24,9 @@ type Server struct {
 	Confirmation Confirmation
 	Caveats      []string
 
-	inStep int64 // replicas that have reported within the last second or two
-	joins  int64 // how often a replica has connected
+	isValkey bool
+	inStep   int64 // replicas that have reported within the last second or two
+	joins    int64 // how often a replica has connected
 
 	// Some hosts leave parts of INFO out.
 	tellsOfReplicas, tellsOfDisk bool
@@ -69,7 +70,7 @@ func (i info) server() Server {
 		tellsOfDisk:     i["aof_enabled"] != "",
 	}
 	if i["valkey_version"] != "" {
-		s.Version = "Valkey " + i["valkey_version"]
+		s.Version, s.isValkey = "Valkey "+i["valkey_version"], true
 	}
 	for n := range i.number("connected_slaves") {
 		replica := i["slave"+strconv.FormatInt(n, 10)] + ","

@@ -15,7 +15,7 @@ local function take(source, member)
   local fixed, size, since, wait, progress = splitTicket(member)
   size = tonumber(size) or 0
   if countLeft == 0 or size > bytesLeft then
-    needed = needed or #taken == 0 and size or nil
+    needed = needed or #taken == 0 and countLeft > 0 and size or nil
     countLeft = 0
     return false
   end

@@ -45,8 +45,13 @@ func (r *Readiness) Ready() bool {
 	return last.problem == nil && last.began.After(r.client.BackAt()) && !r.client.Down()
 }
 
-// Problem is what was wrong with the last answer, if there has been one.
-func (r *Readiness) Problem() error { return r.last.Load().problem }
+// Problem is what was wrong with the last answer, if the app has given one since it started.
+func (r *Readiness) Problem() error {
+	if last := r.last.Load(); last.began.After(r.client.BackAt()) {
+		return last.problem
+	}
+	return nil
+}
 
 // Check asks the app once.
 func (r *Readiness) Check() error {

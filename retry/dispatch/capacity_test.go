@@ -81,6 +81,28 @@ func TestSubscriptionsShareOneWorker(t *testing.T) {
 	}
 }
 
+func TestAnAppThatWidensIsNoticedBehindTheFloors(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var widened atomic.Bool
+		narrow, wide := smallApp(1), smallApp(1000)
+		rigs := startRigs(t, 3, "http", 128, func(call bubble.Call) bubble.Answer {
+			if widened.Load() {
+				return wide(call)
+			}
+			return narrow(call)
+		})
+		for _, r := range rigs {
+			r.stock(1000, "100ms")
+		}
+		pass(30 * time.Second)
+		widened.Store(true)
+		pass(10 * time.Second)
+		if rigs[0].delivered() != 1000 {
+			t.Errorf("%d delivered, at %+v", rigs[0].delivered(), rigs[0].queue.State().Report)
+		}
+	})
+}
+
 func TestACheapHandlerVouchesForNoCostlyOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		rigs := startRigs(t, 2, "http", 128, smallApp(4))

@@ -43,6 +43,8 @@ func (r *reporter) report(now time.Time) {
 	limit, busy := r.slots.describe()
 	if busy {
 		r.busyAt = now
+	} else if limit == r.slots.ceiling {
+		r.busyAt = time.Time{}
 	}
 	report := pace.Report{Limit: limit, Cause: r.cause(now)}
 	r.Queue.Publish(report)
@@ -62,6 +64,7 @@ func (r *reporter) cause(now time.Time) pace.Cause {
 	case r.slots.readiness != nil && r.slots.readiness.Problem() != nil:
 		return pace.AppNotReady
 	case braking != "":
+		r.busyAt = time.Time{} // its refusals are no sign that it is busy
 		return braking
 	case now.Sub(r.busyAt) < causeMemory:
 		return pace.AppBusy

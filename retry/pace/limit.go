@@ -45,9 +45,19 @@ type Limit struct {
 	reference round // to compare it with; it has no witness just after the width was found
 	rest      int   // in rounds
 	rested    int
+	stage     stage
 
 	recent, current spread // of late; and since the last ripe round
 }
+
+// A stage says what has become of the last experiment.
+type stage uint8
+
+const (
+	concluded stage = iota
+	halved          // it is under way
+	floored         // it could not lower the load, so the next one raises that
+)
 
 // A Place is where a call stood when it began.
 type Place struct {
@@ -130,8 +140,7 @@ func (l *Limit) adjust() bool {
 	case c.slowdown < someQueue, !c.exceeds(someQueue) && !l.crowded:
 		l.grow(c.load)
 	case c.exceeds(allQueue) && r.peak > 1: // even the lighter load met a queue
-		l.crowded = true
-		l.rest = 1
+		l.crowded, l.rest = true, shortestRest/4 // the width that this leads to is a new one
 		l.halve()
 	default:
 		l.settle(c)
@@ -143,15 +152,20 @@ func (l *Limit) adjust() bool {
 func (l *Limit) watch(c comparison) {
 	l.rested++
 	switch {
-	case l.size == 1: // only an experiment goes so low, and this one has shown nothing
-		l.size = 2
+	case l.stage == halved: // the load has not followed the size, as when it is all subscriptions' floors
+		l.size, l.rest, l.stage = max(l.round.peak, 2), longestRest, floored
+	case l.round.mean() <= slack && l.round.peak >= l.size:
+		l.grow(l.round.load())
 	case !l.reference.ripe && c.asQuick && !l.crowded:
 		l.reference, l.width = l.round, max(l.width, c.load)
 	case !l.reference.ripe:
 		l.reference = l.round
-	case !c.differsBy(otherApp) && (l.rested < l.rest || l.round.mean() <= slack):
+	case !c.differsBy(otherApp) && (l.rested < l.rest || l.round.mean() <= slack): // it rests
 	case l.round.isLight(): // an experiment would hold up pushes, and show little
 		l.reference = l.round
+	case l.stage == floored:
+		l.size, l.stage = 2*l.round.peak, concluded
+		l.reference, l.rested = l.round, 0
 	default:
 		l.halve()
 	}
@@ -160,7 +174,8 @@ func (l *Limit) watch(c comparison) {
 // halve starts an experiment: the next round has half the load, and is then compared
 // with this one. That costs nothing if the app's queue is long.
 func (l *Limit) halve() {
-	l.size, l.reference, l.rested = l.round.peak/2, l.round, 0
+	l.size, l.stage = l.round.peak/2, halved
+	l.reference, l.rested = l.round, 0
 }
 
 // grow follows a load that has met no queue.
@@ -170,7 +185,8 @@ func (l *Limit) grow(load float64) {
 		growth = 2
 	}
 	l.size, l.width, l.crowded = max(l.size, int(growth*load)), load, false
-	l.reference, l.rest, l.rested = l.round, longestRest, 0
+	l.reference, l.stage = l.round, concluded
+	l.rest, l.rested = longestRest, 0
 }
 
 // settle rests at the width between two loads. If chance may have had a hand in that,
@@ -186,5 +202,5 @@ func (l *Limit) settle(c comparison) {
 		l.rest = shortestRest
 	}
 	l.width, l.crowded, l.rested = width, true, 0
-	l.size, l.reference = int(math.Ceil(headroom*width)), round{}
+	l.size, l.reference, l.stage = int(math.Ceil(headroom*width)), round{}, concluded
 }

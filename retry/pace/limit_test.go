@@ -136,6 +136,18 @@ func TestLightTrafficLeavesTheLimitReadyForABurst(t *testing.T) {
 	}
 }
 
+func TestAnAppThatGainsWorkersGetsMoreCalls(t *testing.T) {
+	for _, cost := range []time.Duration{2 * time.Millisecond, 8 * time.Millisecond, time.Second} {
+		for gainAt := 10 * cost; gainAt < 100*cost; gainAt += 7 * cost {
+			s := &simulation{workers: 2, cost: shapes["steady"](cost), ceiling: 128, duration: gainAt + 300*cost}
+			s.after(gainAt, func() { s.workers = 500 })
+			if s.run(1); s.limit.Size() < 128 {
+				t.Errorf("at %s a call, with more workers from %s: the limit is %d", cost, gainAt, s.limit.Size())
+			}
+		}
+	}
+}
+
 func TestAHandlerThatTakesMostOfItsTimeoutGetsItsWidth(t *testing.T) {
 	if s := drain("steady", 128, timeout*9/10, 1); s.use() < 0.85 || s.timeouts > 0 {
 		t.Errorf("used %.2f, with %d timeouts", s.use(), s.timeouts)

@@ -104,7 +104,8 @@ func (l *Limit) End(place Place, succeeded bool, took time.Duration, now time.Ti
 	}
 	// Cheap calls end first, so a round must outlast the costly ones.
 	r.ripe = isWitness && age >= l.recent.slowest*3/2 && r.hasSample(l.recent.exceeds(mixedCosts))
-	if isWitness && r.hasQuorum() && l.adjust() || r.isStale() {
+	isStale := r.isStale()
+	if (isWitness || isStale) && r.hasQuorum() && l.adjust() || isStale {
 		l.nextRound(now)
 	}
 }

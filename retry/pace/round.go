@@ -55,7 +55,9 @@ func (r *round) doubt() float64 {
 }
 
 // hasQuorum reports whether there are witnesses enough to show that they met no queue.
-func (r *round) hasQuorum() bool { return r.witnesses >= r.peak/4 && (r.witnesses > 1 || r.peak < 4) }
+func (r *round) hasQuorum() bool {
+	return r.witnesses >= max(r.peak/4, 1) && (r.witnesses > 1 || r.peak < 4)
+}
 
 // hasSample reports whether there are witnesses enough for a mean. Calls that all cost
 // the same need few, but in a mix a few can be alike by chance.

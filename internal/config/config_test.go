@@ -2,6 +2,7 @@ package config_test
 
 import (
 	"errors"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -80,6 +81,14 @@ func TestValuesReachTheirFields(t *testing.T) {
 		if !reflect.DeepEqual(pair[0], pair[1]) {
 			t.Errorf("pair %d: got %#v, want %#v", i, pair[0], pair[1])
 		}
+	}
+}
+
+func TestSettingsTowardTheAppAsPeopleTypeThem(t *testing.T) {
+	s := load(t, "METHODS= delete, Post,;APP_HOST=[::1]:3000;APP_READY_PATH=health/ready?full=1;PASS_STATUSES=4XX").Subscriptions[0]
+	got := fmt.Sprintln(s.Methods, s.AppHost, s.AppReadyPath, s.Retry.PassStatuses.Has(422), s.Retry.PassStatuses.Has(500))
+	if want := "[POST DELETE] [::1]:3000 /health/ready?full=1 true false\n"; got != want {
+		t.Errorf("got %q", got)
 	}
 }
 

@@ -17,21 +17,21 @@ const freshTime = 5 * time.Second
 type brake struct {
 	capacity *Capacity
 
-	mu      sync.Mutex
-	retries pace.RetryCap
-	wave    pace.Wave
-	heldAt  time.Time // when it last held a message back
+	mu       sync.Mutex
+	retries  pace.RetryCap
+	wave     pace.Wave
+	slowedAt time.Time // when it last held a message back
 }
 
-// A hold says which messages may go: every fresh one, and a ration of the others. A
+// An allowance says which messages may go: every fresh one, and a ration of the others. A
 // message is fresh if it has had no attempt, and was stored after freshAfter.
-type hold struct {
+type allowance struct {
 	pace.Ration
 	freshAfter time.Time
 }
 
-func (h *hold) covers(lease *store.Lease) bool {
-	return lease.Progress.Attempts() > 0 || lease.Enqueued.Before(h.freshAfter)
+func (a *allowance) rations(lease *store.Lease) bool {
+	return lease.Progress.Attempts() > 0 || lease.Enqueued.Before(a.freshAfter)
 }
 
 // succeeded takes the brake off, and reports whether the app had been failing everything
@@ -42,9 +42,9 @@ func (b *brake) succeeded() (recovered bool) {
 	b.wave = pace.Wave{}
 	if b.retries.IsOn() {
 		b.capacity.capped.Add(-1)
-		recovered = !b.heldAt.IsZero()
+		recovered = !b.slowedAt.IsZero()
 	}
-	b.retries, b.heldAt = pace.RetryCap{}, time.Time{}
+	b.retries, b.slowedAt = pace.RetryCap{}, time.Time{}
 	return recovered
 }
 
@@ -80,22 +80,23 @@ func (b *brake) failed(result *retry.Result, wasRetry bool) {
 	}
 }
 
-// hold reports false if the brake is off.
-func (b *brake) hold(now time.Time) (h hold, isOn bool) {
+// allowance reports false if the brake is off.
+func (b *brake) allowance(now time.Time) (a allowance, isOn bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch {
 	case b.wave.IsOn(now):
-		h = hold{b.wave.Ration(now), now.Add(-min(now.Sub(b.wave.Began()), freshTime))}
+		a.Ration = b.wave.Ration(now)
+		a.freshAfter = now.Add(-min(now.Sub(b.wave.Began()), freshTime))
 	case b.retries.IsOn():
-		h.Ration = b.retries.Ration(now, b.sharers())
+		a.Ration = b.retries.Ration(now, b.sharers())
 	default:
-		return hold{}, false
+		return allowance{}, false
 	}
-	if h.Count == 0 {
-		b.heldAt = now
+	if a.Count == 0 {
+		b.slowedAt = now
 	}
-	return h, true
+	return a, true
 }
 
 // spend counts a claimed message against the ration.
@@ -130,7 +131,7 @@ func (b *brake) cause(now time.Time) pace.Cause {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch {
-	case now.Sub(b.heldAt) > causeMemory:
+	case now.Sub(b.slowedAt) > causeMemory:
 		return ""
 	case b.wave.IsOn(now):
 		return pace.AppRejecting

@@ -59,7 +59,7 @@ func TestRetriesTrickleUntilTheAppRecovers(t *testing.T) {
 				}
 
 				r.stock(1, "new")
-				pass(2 * heldPause)
+				pass(2 * brakePause)
 				if !slices.ContainsFunc(r.app.Calls(), func(c bubble.Call) bool { return c.Body == "new" }) {
 					t.Error("a first attempt waits behind the retries")
 				}

@@ -18,8 +18,8 @@ const (
 	// maxClaims is how many claims overlap behind a backlog, since a fast app would
 	// wait for Redis between them.
 	maxClaims = 2
-	// heldPause is the longest between two looks for new messages while the brake is on.
-	heldPause = 100 * time.Millisecond
+	// brakePause is the longest between two looks for new messages while the brake is on.
+	brakePause = 100 * time.Millisecond
 )
 
 // claimLoop takes stored messages as they fall due, until the drain. It reserves
@@ -34,7 +34,7 @@ func (d *Dispatcher) claimLoop() {
 		if count == 0 {
 			return
 		}
-		if _, braking := d.brake.hold(time.Now()); backlogged.Load() && !braking {
+		if _, braking := d.brake.allowance(time.Now()); backlogged.Load() && !braking {
 			overlapping.Go(func() error {
 				started, _ := d.claim(count, false)
 				backlogged.CompareAndSwap(true, started == count)
@@ -86,23 +86,23 @@ func (d *Dispatcher) claim(count int, wantsSuspect bool) (started int, suspect *
 // lease leases up to count messages that the brake lets go. If that has stopped all
 // that are due, it also says how long to leave them.
 func (d *Dispatcher) lease(count int) (leases []*store.Lease, pause time.Duration, err error) {
-	hold, braking := d.brake.hold(time.Now())
+	allowed, braking := d.brake.allowance(time.Now())
 	if !braking {
 		leases, err = d.Queue.Claim(d.claiming, count, 0)
 		return leases, 0, err
 	}
-	leases, err = d.Queue.ClaimUntried(d.claiming, count, hold.freshAfter)
+	leases, err = d.Queue.ClaimUntried(d.claiming, count, allowed.freshAfter)
 	switch {
 	case err != nil, len(leases) == count:
 		return leases, 0, err
-	case hold.Count == 0 && len(leases) == 0:
-		return nil, min(hold.Next, heldPause), nil
-	case hold.Count == 0:
+	case allowed.Count == 0 && len(leases) == 0:
+		return nil, min(allowed.Next, brakePause), nil
+	case allowed.Count == 0:
 		return leases, 0, nil
 	}
-	rationed, err := d.Queue.Claim(d.claiming, min(count-len(leases), hold.Count), 0)
+	rationed, err := d.Queue.Claim(d.claiming, min(count-len(leases), allowed.Count), 0)
 	for _, lease := range rationed {
-		if hold.covers(lease) {
+		if allowed.rations(lease) {
 			d.brake.spend(time.Now())
 		}
 	}

@@ -36,8 +36,25 @@ type Policy struct {
 
 var presets = []Policy{
 	{Name: "http", immediate: 3, pre: 2, backoff: 10, post: 35, minDelay: time.Second, maxDelay: time.Minute, curve: curves["exponential"]},
-	{Name: "aws-managed", immediate: 3, pre: 2, backoff: 10, post: 100_000, minDelay: time.Second, maxDelay: 20 * time.Second, curve: curves["exponential"]},
-	{Name: "customer-managed", pre: 2, backoff: 10, post: 38, minDelay: 10 * time.Second, maxDelay: 10 * time.Minute, curve: curves["exponential"]},
+	{
+		Name:      "aws-managed",
+		immediate: 3,
+		pre:       2,
+		backoff:   10,
+		post:      100_000,
+		minDelay:  time.Second,
+		maxDelay:  20 * time.Second,
+		curve:     curves["exponential"],
+	},
+	{
+		Name:     "customer-managed",
+		pre:      2,
+		backoff:  10,
+		post:     38,
+		minDelay: 10 * time.Second,
+		maxDelay: 10 * time.Minute,
+		curve:    curves["exponential"],
+	},
 	{Name: "sns-default", backoff: 3, minDelay: 20 * time.Second, maxDelay: 20 * time.Second, curve: curves["linear"]},
 	{Name: "lambda", Lambda: true, backoff: 2, minDelay: time.Minute, maxDelay: 2 * time.Minute, curve: curves["linear"]},
 	{Name: "none"},
@@ -140,7 +157,13 @@ func (p Policy) MarshalJSON() ([]byte, error) {
 
 // MarshalJSON gives the delay in seconds.
 func (s Step) MarshalJSON() ([]byte, error) {
-	return fmt.Appendf(nil, `{"phase":%q,"count":%d,"delay_seconds":%s}`, s.Phase, s.Count, strconv.FormatFloat(s.Delay.Seconds(), 'f', -1, 64)), nil
+	return fmt.Appendf(
+		nil,
+		`{"phase":%q,"count":%d,"delay_seconds":%s}`,
+		s.Phase,
+		s.Count,
+		strconv.FormatFloat(s.Delay.Seconds(), 'f', -1, 64),
+	), nil
 }
 
 // Total is the sum of the delays in Steps. It stops at the longest Duration,

@@ -138,7 +138,11 @@ func (b retryBlock) policy(snsLimits bool) (Policy, error) {
 	case b.MinDelay < 1 || b.MaxDelay > snsMaxSeconds || !isWhole(b.MinDelay) || !isWhole(b.MaxDelay):
 		return Policy{}, fmt.Errorf("minDelayTarget and maxDelayTarget must be whole seconds from 1 to %d"+liftLimits, snsMaxSeconds)
 	case total > snsMaxSeconds:
-		return Policy{}, fmt.Errorf("the delays add up to %.0f seconds, and must total at most %d"+liftLimits, math.Ceil(total), snsMaxSeconds)
+		return Policy{}, fmt.Errorf(
+			"the delays add up to %.0f seconds, and must total at most %d"+liftLimits,
+			math.Ceil(total),
+			snsMaxSeconds,
+		)
 	}
 	return p, nil
 }
@@ -149,7 +153,11 @@ func (b retryBlock) check() error {
 	case min(b.Retries, b.Immediate, b.Pre, b.Post) < 0 || max(b.Retries, b.Immediate, b.Pre, b.Post) > mostRetries:
 		return fmt.Errorf("numRetries and the count of each phase must be from 0 to %d", mostRetries)
 	case phases > b.Retries:
-		return fmt.Errorf("numRetries (%d) must cover numNoDelayRetries, numMinDelayRetries and numMaxDelayRetries (%d together)", b.Retries, phases)
+		return fmt.Errorf(
+			"numRetries (%d) must cover numNoDelayRetries, numMinDelayRetries and numMaxDelayRetries (%d together)",
+			b.Retries,
+			phases,
+		)
 	case b.MinDelay < 0 || b.MaxDelay > mostSeconds:
 		return errors.New("minDelayTarget and maxDelayTarget are seconds, and cannot be negative or over a year")
 	case b.MinDelay > b.MaxDelay:
@@ -164,7 +172,9 @@ func (b throttleBlock) rate(snsLimits bool) (float64, error) {
 	case b.PerSecond == nil:
 		return 0, nil
 	case *b.PerSecond < slowest || *b.PerSecond > fastest:
-		return 0, errors.New("maxReceivesPerSecond must be from 1 (0.001 with POLICY_LIMITS=off) to a billion; leave it out for no throttle")
+		return 0, errors.New(
+			"maxReceivesPerSecond must be from 1 (0.001 with POLICY_LIMITS=off) to a billion; leave it out for no throttle",
+		)
 	case snsLimits && !isWhole(*b.PerSecond):
 		return 0, errors.New("maxReceivesPerSecond must be a whole number" + liftLimits)
 	}

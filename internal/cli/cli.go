@@ -83,7 +83,19 @@ Every command reads its settings from the DOORSTEP_ environment variables.`,
 	}
 	cobra.EnableCommandSorting = false
 	root.PersistentFlags().BoolVar(&c.asJSON, "json", false, "print JSON")
-	root.AddCommand(c.serve(), c.check(), c.policy(), c.status(), c.backlog(), c.dlq(), c.replay(), c.pause(), c.resume(), c.drain(), c.printVersion())
+	root.AddCommand(
+		c.serve(),
+		c.check(),
+		c.policy(),
+		c.status(),
+		c.backlog(),
+		c.dlq(),
+		c.replay(),
+		c.pause(),
+		c.resume(),
+		c.drain(),
+		c.printVersion(),
+	)
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"})

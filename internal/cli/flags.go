@@ -60,7 +60,11 @@ func (c *cli) withLetterFlags(cmd *cobra.Command) *cobra.Command {
 	}
 	flags, selection := cmd.Flags(), &c.selection
 	flags.Func("id", "only the messages with this `ID`", several(&selection.IDs, message.ParseID))
-	flags.Func("reason", "only this `REASON`: "+strings.Join(reasonNames(), ", "), several(&selection.Reasons, config.OneOf(message.Reasons...)))
+	flags.Func(
+		"reason",
+		"only this `REASON`: "+strings.Join(reasonNames(), ", "),
+		several(&selection.Reasons, config.OneOf(message.Reasons...)),
+	)
 	flags.Func("status", "only this last `STATUS`, such as 422 or 5xx; 0 for no answer", func(text string) error {
 		statuses, err := retry.ParseStatuses(text)
 		selection.Statuses = append(selection.Statuses, statuses...)

@@ -95,7 +95,9 @@ func parsePath(text string) (string, error) {
 		return segment == "" || segment == "." || segment == ".."
 	})
 	if hasOddSegment || !pathForm.MatchString(path) {
-		return "", errors.New("must be none, or a path prefix such as /hooks/github, percent-encoded, with no host, query, wildcard, or empty or dot segment")
+		return "", errors.New(
+			"must be none, or a path prefix such as /hooks/github, percent-encoded, with no host, query, wildcard, or empty or dot segment",
+		)
 	}
 	return "/" + path, nil
 }

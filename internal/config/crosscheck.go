@@ -19,7 +19,10 @@ const defaultSQSListen = "127.0.0.1:7482"
 func (c *Config) checkRoutes() {
 	for _, s := range c.Subscriptions {
 		if len(c.Subscriptions) > 1 && !s.scope.given("PATH") {
-			s.scope.src.report(ownVariable(s.Name, "PATH"), "is required when there are several subscriptions: give a prefix such as /"+s.Name+", or none")
+			s.scope.src.report(
+				ownVariable(s.Name, "PATH"),
+				"is required when there are several subscriptions: give a prefix such as /"+s.Name+", or none",
+			)
 			s.Path = ""
 		}
 		first := c.Subscriptions[slices.IndexFunc(c.Subscriptions, func(other *Subscription) bool { return other.Path == s.Path })]
@@ -75,7 +78,11 @@ func (c *Config) checkExposure() {
 		return
 	}
 	if s.AppURL.Scheme == "unix" || s.AppURL.Path == "" {
-		s.scope.fail("PATH", "is required, or anyone who can reach %sLISTEN could post to every path of the app: give a prefix such as /hooks, or / for all of it", prefix)
+		s.scope.fail(
+			"PATH",
+			"is required, or anyone who can reach %sLISTEN could post to every path of the app: give a prefix such as /hooks, or / for all of it",
+			prefix,
+		)
 	}
 }
 

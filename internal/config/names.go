@@ -29,7 +29,8 @@ func (src *source) checkNames(subscriptions []*Subscription) {
 	for _, name := range slices.Sorted(maps.Keys(src.variables)) {
 		isOwn := strings.HasPrefix(name, subPrefix)
 		looksOurs := strings.HasPrefix(name, prefix) || slices.Contains(known, strings.ToUpper(name))
-		if !looksOurs || slices.Contains(known, name) || injectedByKubernetes(name, src.variables[name]) || isOwn && len(subscriptions) == 0 {
+		if !looksOurs || slices.Contains(known, name) || injectedByKubernetes(name, src.variables[name]) ||
+			isOwn && len(subscriptions) == 0 {
 			continue
 		}
 		reason := "is not a setting"
@@ -72,7 +73,13 @@ func (src *source) knownNames(subscriptions []*Subscription) []string {
 
 // lookalikes are names that people guess, and that are spelled more like another
 // setting than the one they mean.
-var lookalikes = map[string]string{"PORT": "LISTEN", "HOST": "LISTEN", "RETRIES": "POLICY", "MAX_RETRIES": "POLICY", "MAX_ATTEMPTS": "POLICY"}
+var lookalikes = map[string]string{
+	"PORT":         "LISTEN",
+	"HOST":         "LISTEN",
+	"RETRIES":      "POLICY",
+	"MAX_RETRIES":  "POLICY",
+	"MAX_ATTEMPTS": "POLICY",
+}
 
 func nearest(name string, known []string) string {
 	if meant, ok := lookalikes[strings.TrimPrefix(name, prefix)]; ok {

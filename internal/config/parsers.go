@@ -24,7 +24,11 @@ var (
 		"attributes": content.Attributes, "messageattributes": content.Attributes, "body": content.Body, "messagebody": content.Body,
 	})
 	parseLogLevel = keyword("debug, info, warn or error", map[string]zerolog.Level{
-		"debug": zerolog.DebugLevel, "info": zerolog.InfoLevel, "warn": zerolog.WarnLevel, "warning": zerolog.WarnLevel, "error": zerolog.ErrorLevel,
+		"debug":   zerolog.DebugLevel,
+		"info":    zerolog.InfoLevel,
+		"warn":    zerolog.WarnLevel,
+		"warning": zerolog.WarnLevel,
+		"error":   zerolog.ErrorLevel,
 	})
 )
 

@@ -16,9 +16,14 @@ const localService = "local"
 func (c *Config) loadRedis(needsService bool) {
 	sc := c.scope
 	c.Redis = link.Options{
-		URL:        get(sc, "REDIS_URL", "", anyText),
-		Topology:   get(sc, "REDIS_MODE", "single", OneOf(link.Single, link.Sentinel, link.Cluster)),
-		Durability: get(sc, "DURABILITY", "auto", OneOf(link.DurabilityAuto, link.DurabilityReplica, link.DurabilityFsync, link.DurabilityLocal, link.DurabilityNone)),
+		URL:      get(sc, "REDIS_URL", "", anyText),
+		Topology: get(sc, "REDIS_MODE", "single", OneOf(link.Single, link.Sentinel, link.Cluster)),
+		Durability: get(
+			sc,
+			"DURABILITY",
+			"auto",
+			OneOf(link.DurabilityAuto, link.DurabilityReplica, link.DurabilityFsync, link.DurabilityLocal, link.DurabilityNone),
+		),
 	}
 	if sc.secret("REDIS_PASSWORD") != "" {
 		c.Redis.Password = sc.follow("REDIS_PASSWORD", func(string) error { return nil })
@@ -38,10 +43,19 @@ func (c *Config) loadRedis(needsService bool) {
 		sc.check("REDIS_URL", link.CheckURL(c.Redis.Topology, c.Redis.URL))
 	}
 	if sc.ok("REDIS_URL") && !strings.HasPrefix(strings.ToLower(c.Redis.URL), "rediss://") {
-		sc.refuse("needs a rediss:// URL in "+sc.variable("REDIS_URL")+": with any other, the connection is not encrypted", "REDIS_CA", "REDIS_CERT", "REDIS_KEY")
+		sc.refuse(
+			"needs a rediss:// URL in "+sc.variable("REDIS_URL")+": with any other, the connection is not encrypted",
+			"REDIS_CA",
+			"REDIS_CERT",
+			"REDIS_KEY",
+		)
 	}
 	if needsService && c.Service == "" {
-		sc.fail("SERVICE", "is required with %sREDIS_URL: name the app, such as orders. Sidecars with the same name share their messages", prefix)
+		sc.fail(
+			"SERVICE",
+			"is required with %sREDIS_URL: name the app, such as orders. Sidecars with the same name share their messages",
+			prefix,
+		)
 	}
 	sc.show("REDIS_URL", maskURL(c.Redis.URL))
 }
@@ -50,7 +64,10 @@ func (c *Config) loadRedis(needsService bool) {
 func (c *Config) checkPrivateRedis() {
 	sc := c.scope
 	if sc.src.variables["KUBERNETES_SERVICE_HOST"] != "" {
-		sc.fail("REDIS_URL", "is required in Kubernetes, where a private Redis would lose its messages with the pod: give a URL such as redis://redis:6379")
+		sc.fail(
+			"REDIS_URL",
+			"is required in Kubernetes, where a private Redis would lose its messages with the pod: give a URL such as redis://redis:6379",
+		)
 		return
 	}
 	const needsURL = "needs " + prefix + "REDIS_URL: it does not apply to the private Redis"

@@ -69,7 +69,13 @@ func (sc *scope) keyPair(certKey, keyKey string) func() *tls.Certificate {
 		return &pair, errors.Join(errCert, errKey, err)
 	})
 	if err != nil {
-		sc.fail(certKey, "must, with %s, give a certificate and its unencrypted key in PEM (a path goes in the name that ends in %s): %v", sc.variable(keyKey), fileSuffix, err)
+		sc.fail(
+			certKey,
+			"must, with %s, give a certificate and its unencrypted key in PEM (a path goes in the name that ends in %s): %v",
+			sc.variable(keyKey),
+			fileSuffix,
+			err,
+		)
 	}
 	return pair
 }

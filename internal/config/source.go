@@ -136,7 +136,9 @@ var (
 func findSlip(text string) error {
 	switch {
 	case comment.MatchString(quotedText.ReplaceAllString(trim(text), "_")):
-		return errors.New("has a comment after #, which would be part of the value: put it on a line of its own, or quote a value that really holds it")
+		return errors.New(
+			"has a comment after #, which would be part of the value: put it on a line of its own, or quote a value that really holds it",
+		)
 	case placeholder.MatchString(clean(text)):
 		return errors.New("holds a placeholder that nothing has filled in")
 	}

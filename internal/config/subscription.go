@@ -31,9 +31,36 @@ var defaultSecretHeaders = []string{
 }
 
 var defaultSecretParams = []string{
-	"token", "access_token", "refresh_token", "id_token", "auth_token", "api_token", "verify_token", "hub.verify_token", "auth", "authorization", "jwt",
-	"key", "api_key", "api-key", "apikey", "access_key", "subscription-key", "secret", "client_secret", "webhook_secret",
-	"password", "passwd", "pwd", "code", "sig", "signature", "hmac", "X-Amz-Signature", "X-Amz-Credential", "X-Amz-Security-Token",
+	"token",
+	"access_token",
+	"refresh_token",
+	"id_token",
+	"auth_token",
+	"api_token",
+	"verify_token",
+	"hub.verify_token",
+	"auth",
+	"authorization",
+	"jwt",
+	"key",
+	"api_key",
+	"api-key",
+	"apikey",
+	"access_key",
+	"subscription-key",
+	"secret",
+	"client_secret",
+	"webhook_secret",
+	"password",
+	"passwd",
+	"pwd",
+	"code",
+	"sig",
+	"signature",
+	"hmac",
+	"X-Amz-Signature",
+	"X-Amz-Credential",
+	"X-Amz-Security-Token",
 }
 
 // A Subscription is the settings of one stream of messages.
@@ -111,7 +138,11 @@ func (s *Subscription) storeFirstIf(uses bool, feature string) {
 	switch {
 	case !uses || s.Mode != subscription.Direct:
 	case s.scope.given("MODE"):
-		s.scope.fail("MODE", "cannot be direct with %s, which needs every message stored first: use store or pull, or leave it unset", feature)
+		s.scope.fail(
+			"MODE",
+			"cannot be direct with %s, which needs every message stored first: use store or pull, or leave it unset",
+			feature,
+		)
 	default:
 		s.Mode = subscription.Store
 		s.scope.show("MODE", string(s.Mode))
@@ -153,7 +184,11 @@ func (s *Subscription) loadLimits(sc *scope) {
 	if s.Limits.Archive == 0 {
 		s.Limits.MaxArchive = 0
 	} else if s.Limits.MaxArchive == 0 {
-		sc.fail("MAX_ARCHIVE", "is required with %s: give the size that the archive may take in Redis, such as 1GiB", sc.variable("ARCHIVE"))
+		sc.fail(
+			"MAX_ARCHIVE",
+			"is required with %s: give the size that the archive may take in Redis, such as 1GiB",
+			sc.variable("ARCHIVE"),
+		)
 	}
 	for key, size := range map[string]int64{"MAX_STORED": s.Limits.MaxStored, "MAX_ARCHIVE": s.Limits.MaxArchive} {
 		if size > 0 && size < 1<<10 {
@@ -200,7 +235,11 @@ func (s *Subscription) loadVerify(sc *scope) {
 	sc.show("VERIFY", cmp.Or(string(scheme), "none"))
 	switch {
 	case scheme == verify.SNS && len(topics) == 0:
-		sc.fail("SNS_TOPICS", "is required with %s=sns: list the ARNs of your topics, since any AWS account can have SNS sign a message", sc.variable("VERIFY"))
+		sc.fail(
+			"SNS_TOPICS",
+			"is required with %s=sns: list the ARNs of your topics, since any AWS account can have SNS sign a message",
+			sc.variable("VERIFY"),
+		)
 	case scheme == verify.SNS:
 		s.Verify.SNSTopics, s.Verify.SNSEndpoint = topics, endpoint
 		sc.show("SNS_TOPICS", strings.Join(slices.Sorted(slices.Values(topics)), ","))

@@ -48,8 +48,20 @@ var nextSource = regexp.MustCompile(`(?i)^\+\s*((header|json|form|query)\s*:|(bo
 
 // sharedHeaders tell pushes' kinds apart, and never single pushes.
 var sharedHeaders = []string{
-	"Host", "User-Agent", "Content-Type", "Accept", "X-Forwarded-For", "X-GitHub-Event", "X-GitHub-Hook-ID", "X-Gitlab-Event", "X-Shopify-Topic",
-	"X-Amz-Sns-Message-Type", "X-Amz-Sns-Topic-Arn", "X-Amz-Sns-Subscription-Arn", "Ce-Type", "Ce-Source",
+	"Host",
+	"User-Agent",
+	"Content-Type",
+	"Accept",
+	"X-Forwarded-For",
+	"X-GitHub-Event",
+	"X-GitHub-Hook-ID",
+	"X-Gitlab-Event",
+	"X-Shopify-Topic",
+	"X-Amz-Sns-Message-Type",
+	"X-Amz-Sns-Topic-Arn",
+	"X-Amz-Sns-Subscription-Arn",
+	"Ce-Type",
+	"Ce-Source",
 }
 
 // ParseGroupKey reads GROUP_BY: a comma-separated list of header:NAME,
@@ -87,7 +99,9 @@ func parseKey(text string, fallback sourceKind) (Key, error) {
 		case only.kind == fallback && i < len(items)-1:
 			return Key{}, fmt.Errorf("%s must come last: every message has it, so what follows is never used", fallback)
 		case fallback == fromBody && only.kind == fromHeader && message.AmongNames([]byte(only.argument), sharedHeaders):
-			return Key{}, errors.New("many different pushes have the same value in that header, and all but the first would be dropped: name an event's id")
+			return Key{}, errors.New(
+				"many different pushes have the same value in that header, and all but the first would be dropped: name an event's id",
+			)
 		}
 		k.choices = append(k.choices, sources)
 	}

@@ -42,7 +42,10 @@ func (r *Rules) Apply(c *Content) Reading {
 	case !matches:
 		reading.Verdict.Fate = message.Filtered
 	case reading.Group == "" && !r.GroupBy.IsZero():
-		reading.Verdict = message.Failure{Reason: message.Unkeyed, Error: strings.TrimSuffix("no "+r.GroupBy.String()+": "+c.illegible, ": ")}.Verdict()
+		reading.Verdict = message.Failure{
+			Reason: message.Unkeyed,
+			Error:  strings.TrimSuffix("no "+r.GroupBy.String()+": "+c.illegible, ": "),
+		}.Verdict()
 	case !r.DedupBy.IsZero():
 		reading.DedupKey = r.DedupBy.FindDistinct(c)
 		reading.LacksDedupKey = reading.DedupKey == ""

@@ -20,7 +20,9 @@ var versionForm = regexp.MustCompile(`v=(\S+)`)
 
 // Program returns the path of the server that [Start] would run.
 func Program() (string, error) {
-	problem := errors.New("neither redis-server nor valkey-server is on PATH: install one (`apt-get install redis-server` or `brew install redis`), or set DOORSTEP_REDIS_URL")
+	problem := errors.New(
+		"neither redis-server nor valkey-server is on PATH: install one (`apt-get install redis-server` or `brew install redis`), or set DOORSTEP_REDIS_URL",
+	)
 	for _, name := range []string{"redis-server", "valkey-server"} {
 		path, err := exec.LookPath(name)
 		if err != nil {
@@ -31,7 +33,11 @@ func Program() (string, error) {
 		if version == nil || !link.OlderThan(string(version[1]), 6, 2) {
 			return path, nil
 		}
-		problem = fmt.Errorf("%s is version %s, which is too old: install Redis 6.2 or later, or Valkey, or set DOORSTEP_REDIS_URL", path, version[1])
+		problem = fmt.Errorf(
+			"%s is version %s, which is too old: install Redis 6.2 or later, or Valkey, or set DOORSTEP_REDIS_URL",
+			path,
+			version[1],
+		)
 	}
 	return "", problem
 }

@@ -91,7 +91,11 @@ func URL(dir string) (string, error) {
 	}
 	conn, err := net.DialTimeout("unix", socket, time.Second)
 	if errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ECONNREFUSED) {
-		return "", fmt.Errorf("%w in %s: start `doorstep serve`, or set DOORSTEP_DATA_DIR or DOORSTEP_REDIS_URL as it is set for the sidecar", ErrNotRunning, filepath.Dir(socket))
+		return "", fmt.Errorf(
+			"%w in %s: start `doorstep serve`, or set DOORSTEP_DATA_DIR or DOORSTEP_REDIS_URL as it is set for the sidecar",
+			ErrNotRunning,
+			filepath.Dir(socket),
+		)
 	}
 	if err != nil {
 		return "", fmt.Errorf("reach the private Redis: %w", err)
@@ -154,7 +158,12 @@ func socketPath(dir string) (string, error) {
 		return "", fmt.Errorf("find the data folder: %w", err)
 	}
 	if limit := len(syscall.RawSockaddrUnix{}.Path) - 1; len(socket) > limit {
-		return "", fmt.Errorf("%s is too long for a unix socket (%d bytes, at most %d): set DOORSTEP_DATA_DIR to a shorter path", socket, len(socket), limit)
+		return "", fmt.Errorf(
+			"%s is too long for a unix socket (%d bytes, at most %d): set DOORSTEP_DATA_DIR to a shorter path",
+			socket,
+			len(socket),
+			limit,
+		)
 	}
 	return socket, nil
 }
@@ -170,7 +179,10 @@ func claimFolder(dir string) (*os.File, error) {
 	}
 	folder, err := lock(dir, os.O_RDONLY)
 	if errors.Is(err, syscall.EWOULDBLOCK) {
-		return nil, fmt.Errorf("another sidecar is using %s: stop it, give this one its own DOORSTEP_DATA_DIR, or let both share a Redis through DOORSTEP_REDIS_URL", dir)
+		return nil, fmt.Errorf(
+			"another sidecar is using %s: stop it, give this one its own DOORSTEP_DATA_DIR, or let both share a Redis through DOORSTEP_REDIS_URL",
+			dir,
+		)
 	}
 	return folder, err
 }

@@ -127,10 +127,16 @@ func (r *Registry) Subscription(name string) *Subscription {
 		ArchiveBytes:   gauge("doorstep_archive_bytes"),
 	}
 	family("doorstep_received_total", "result", map[string]**Counter{
-		"passed": &s.Received.Passed, "rejected": &s.Received.Rejected, "unverified": &s.Received.Unverified, "unavailable": &s.Received.Unavailable,
+		"passed":      &s.Received.Passed,
+		"rejected":    &s.Received.Rejected,
+		"unverified":  &s.Received.Unverified,
+		"unavailable": &s.Received.Unavailable,
 	})
 	family("doorstep_attempts_total", "outcome", map[string]**Counter{
-		"delivered": &s.Attempts.Delivered, "retryable": &s.Attempts.Retryable, "permanent": &s.Attempts.Permanent, "unreachable": &s.Attempts.Unreachable,
+		"delivered":   &s.Attempts.Delivered,
+		"retryable":   &s.Attempts.Retryable,
+		"permanent":   &s.Attempts.Permanent,
+		"unreachable": &s.Attempts.Unreachable,
 	})
 	family("doorstep_dropped_total", "cause", map[string]**Counter{
 		"duplicate": &s.Dropped.Duplicate, "filtered": &s.Dropped.Filtered,

@@ -72,14 +72,18 @@ func (v *survey) noteChanges(ctx context.Context, now *config.Subscription, regi
 		if err := stored.KeepArchiveLimits(ctx, before.Limits); err != nil {
 			return err
 		}
-		log.Warn().Stringer("archive", before.Limits.Archive).Msg("ARCHIVE has been switched off: what is archived stays for as long as it would have")
+		log.Warn().
+			Stringer("archive", before.Limits.Archive).
+			Msg("ARCHIVE has been switched off: what is archived stays for as long as it would have")
 	}
 	if before.Rules.GroupBy.Equal(now.Rules.GroupBy) {
 		return nil
 	}
 	waiting, err := stored.NoteRegrouping(ctx)
 	if err == nil && waiting > 0 {
-		log.Warn().Int64("waiting", waiting).Msg("GROUP_BY has changed: the waiting messages keep their groups, so new messages can overtake them")
+		log.Warn().
+			Int64("waiting", waiting).
+			Msg("GROUP_BY has changed: the waiting messages keep their groups, so new messages can overtake them")
 	}
 	return err
 }
@@ -110,7 +114,11 @@ func (v *survey) tend(ctx context.Context, name, registration string, stats *sto
 	}
 	if !v.stranded[name] {
 		v.stranded[name] = true
-		v.log.Warn().Str("subscription", name).Int64("backlog", stats.Backlog()).Int64("dead_letters", stats.DeadLetters).Int64("archived", stats.Archived).
+		v.log.Warn().
+			Str("subscription", name).
+			Int64("backlog", stats.Backlog()).
+			Int64("dead_letters", stats.DeadLetters).
+			Int64("archived", stats.Archived).
 			Msg("no sidecar serves this subscription: if it was renamed, serve it too until its backlog is gone")
 	}
 	if settings, err := config.Registered(name, registration); err == nil {

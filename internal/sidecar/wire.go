@@ -28,9 +28,14 @@ func (s *sidecar) wire() error {
 	var queues []store.Options
 	for _, settings := range s.Subscriptions {
 		queues = append(queues, store.Options{
-			Name: settings.Name, Role: role, Pulled: settings.Mode == subscription.Pull, MaxReceives: settings.MaxReceives, Limits: settings.Limits,
-			Memory: s.memory.NewAccounts(), Metrics: s.metrics.Subscription(settings.Name),
-			Log: s.log.With().Str("subscription", settings.Name).Logger(),
+			Name:        settings.Name,
+			Role:        role,
+			Pulled:      settings.Mode == subscription.Pull,
+			MaxReceives: settings.MaxReceives,
+			Limits:      settings.Limits,
+			Memory:      s.memory.NewAccounts(),
+			Metrics:     s.metrics.Subscription(settings.Name),
+			Log:         s.log.With().Str("subscription", settings.Name).Logger(),
 		})
 	}
 	s.store, s.apps = s.service.Open(queues...), map[app.Address]*sharedApp{}
@@ -52,12 +57,25 @@ func (s *sidecar) wireSubscription(settings *config.Subscription, verifier *veri
 			Archives: settings.Limits.Archive > 0, Throttled: settings.Limits.Throttle > 0,
 			Queue: queue, Memory: own.Memory, MessageLog: messageLog, Metrics: own.Metrics,
 		},
-		Path: settings.Path, Methods: settings.Methods, MaxBody: settings.MaxBody, AckStatus: settings.AckStatus, Verifier: verifier, Log: own.Log,
-		PassGet: settings.PassGet, MaxPassing: int64(settings.Concurrency),
+		Path:       settings.Path,
+		Methods:    settings.Methods,
+		MaxBody:    settings.MaxBody,
+		AckStatus:  settings.AckStatus,
+		Verifier:   verifier,
+		Log:        own.Log,
+		PassGet:    settings.PassGet,
+		MaxPassing: int64(settings.Concurrency),
 	}
 	s.endpoints = append(s.endpoints, endpoint)
 	delivery := dispatch.Options{
-		Rules: settings.Retry, Queue: queue, Verifier: verifier, Takings: &endpoint.Takings, Panics: s.panics, Log: own.Log, MessageLog: messageLog, Metrics: own.Metrics,
+		Rules:      settings.Retry,
+		Queue:      queue,
+		Verifier:   verifier,
+		Takings:    &endpoint.Takings,
+		Panics:     s.panics,
+		Log:        own.Log,
+		MessageLog: messageLog,
+		Metrics:    own.Metrics,
 	}
 
 	if own.Pulled {

@@ -221,7 +221,8 @@ func (s *enqueueStep) Receive(ctx context.Context) error {
 // try if its script failed, and else those of earlier tries that did not run it.
 // Should this fail too, upkeep finds them once the backlog is empty, and they are delivered.
 func (s *enqueueStep) dropSpareEnvelopes(ctx context.Context, scriptErr error) {
-	wroteNothing := redis.HasErrorPrefix(scriptErr, "NOSCRIPT") || redis.HasErrorPrefix(scriptErr, "DAMAGED") || link.IsOutOfMemory(scriptErr)
+	wroteNothing := redis.HasErrorPrefix(scriptErr, "NOSCRIPT") || redis.HasErrorPrefix(scriptErr, "DAMAGED") ||
+		link.IsOutOfMemory(scriptErr)
 	var spare []string
 	for number, try := range s.tries {
 		failed := scriptErr != nil && number == len(s.tries)-1

@@ -157,6 +157,10 @@ func (q *Queue) noteFailure(ctx context.Context, err error) {
 	moved, _ := setAsideScript.Run(ctx, q.client, []string{key, aside}, wrongType).Bool() // or else next time
 	if moved {
 		q.options.Metrics.Faults.WrongType.Inc()
-		q.options.Log.Error().Str("key", key).Str("type", wrongType).Str("renamed_to", aside).Msg("a key had the wrong type and was set aside")
+		q.options.Log.Error().
+			Str("key", key).
+			Str("type", wrongType).
+			Str("renamed_to", aside).
+			Msg("a key had the wrong type and was set aside")
 	}
 }

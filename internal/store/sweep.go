@@ -28,7 +28,12 @@ func (q *Queue) Sweep(ctx context.Context, maxAge time.Duration, judge Judge) {
 		}
 		if maxAge > 0 && stats.OldestAge.Duration() >= maxAge {
 			// The oldest age is known only to the second.
-			s.pass(ctx, "schedule", message.Progress{}, func(stats *Stats, _ int64) bool { return stats.OldestAge.Duration() >= maxAge+time.Second })
+			s.pass(
+				ctx,
+				"schedule",
+				message.Progress{},
+				func(stats *Stats, _ int64) bool { return stats.OldestAge.Duration() >= maxAge+time.Second },
+			)
 		}
 		switch {
 		case s.buried > 0:

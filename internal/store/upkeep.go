@@ -45,7 +45,12 @@ func newUpkeep(q *Queue) *upkeep {
 
 func upkeepFor(limits Limits) upkeepRequest {
 	return upkeepRequest{
-		DLQAge: millisOf(limits.DLQRetention), ArchiveAge: millisOf(limits.Archive), MaxArchive: limits.MaxArchive, Cursors: map[string]string{},
+		DLQAge: millisOf(
+			limits.DLQRetention,
+		),
+		ArchiveAge: millisOf(limits.Archive),
+		MaxArchive: limits.MaxArchive,
+		Cursors:    map[string]string{},
 	}
 }
 
@@ -77,7 +82,12 @@ func (u *upkeep) poll() link.Step {
 	if u.request.Patrol {
 		u.patrolledAt = time.Now()
 	}
-	return &scriptStep[upkeepRequest, upkeepReply]{queue: u.queue, script: upkeepScript, requests: []upkeepRequest{u.request}, finish: u.finish}
+	return &scriptStep[upkeepRequest, upkeepReply]{
+		queue:    u.queue,
+		script:   upkeepScript,
+		requests: []upkeepRequest{u.request},
+		finish:   u.finish,
+	}
 }
 
 func (u *upkeep) finish(replies []upkeepReply, err error) {

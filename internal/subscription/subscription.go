@@ -122,11 +122,17 @@ func (f FanOut) read(push *Push) error {
 		reading := s.Rules.Apply(&push.content)
 		if reading.LacksDedupKey {
 			s.Metrics.DedupKeyMissing.Inc()
-			s.MessageLog.Warn().Func(push.Message.Describe).Stringer("key", s.Rules.DedupBy).Msg("a push lacks the key of DEDUP_BY and is not deduplicated")
+			s.MessageLog.Warn().
+				Func(push.Message.Describe).
+				Stringer("key", s.Rules.DedupBy).
+				Msg("a push lacks the key of DEDUP_BY and is not deduplicated")
 		}
 		arrival := store.Arrival{Message: push.Message, Verdict: reading.Verdict, DedupKey: reading.DedupKey}
 		arrival.Message.Group = reading.Group
-		push.copies = append(push.copies, pushCopy{Subscription: s, arrival: arrival, wanted: reading.Verdict.Fate != message.Filtered || s.Archives})
+		push.copies = append(
+			push.copies,
+			pushCopy{Subscription: s, arrival: arrival, wanted: reading.Verdict.Fate != message.Filtered || s.Archives},
+		)
 	}
 	push.content.Close()
 	return nil

@@ -90,11 +90,15 @@ func (a *API) serve(ctx *fasthttp.RequestCtx) *fault {
 	// Nothing checks a signature, so a page in a local browser must be kept out. It
 	// sends Origin, or else reaches loopback under a name of its own.
 	if len(header.PeekAll(fasthttp.HeaderOrigin)) > 0 || !socket.IsLoopback((&url.URL{Host: string(header.Host())}).Hostname()) {
-		return accessDenied.because("Doorstep's SQS API takes no request with an Origin header, or whose Host is not localhost or a loopback address")
+		return accessDenied.because(
+			"Doorstep's SQS API takes no request with an Origin header, or whose Host is not localhost or a loopback address",
+		)
 	}
 	target := header.Peek(targetHeader)
 	if len(target) == 0 || !header.IsPost() {
-		return unsupportedOperation.because("Doorstep speaks only the JSON protocol of SQS, a POST with X-Amz-Target: use an AWS SDK from 2024 or later")
+		return unsupportedOperation.because(
+			"Doorstep speaks only the JSON protocol of SQS, a POST with X-Amz-Target: use an AWS SDK from 2024 or later",
+		)
 	}
 	operate, ok := operations[string(target)]
 	if !ok {

@@ -36,7 +36,10 @@ func (a *API) receiveMessage(ctx *fasthttp.RequestCtx, r *request, q *Queue) *fa
 
 	patience, cancel := context.WithTimeout(a.Serving, time.Duration(wait)*time.Second)
 	defer cancel()
-	leases, err := q.Puller.Receive(patience, dispatch.Receiver{Count: count, Visibility: visibility, Gone: func() bool { return proxy.HungUp(ctx) }})
+	leases, err := q.Puller.Receive(
+		patience,
+		dispatch.Receiver{Count: count, Visibility: visibility, Gone: func() bool { return proxy.HungUp(ctx) }},
+	)
 	if err != nil {
 		return storeUnavailable
 	}

@@ -102,7 +102,10 @@ func batch(act action) queueOperation {
 			if e.fault == nil {
 				answer.Successful = append(answer.Successful, entryResult{ID: e.ID})
 			} else {
-				answer.Failed = append(answer.Failed, entryResult{ID: e.ID, Code: e.fault.code, Message: e.fault.message, SenderFault: true})
+				answer.Failed = append(
+					answer.Failed,
+					entryResult{ID: e.ID, Code: e.fault.code, Message: e.fault.message, SenderFault: true},
+				)
 			}
 		}
 		writeJSON(ctx, answer)

@@ -129,7 +129,10 @@ func StaleHint(m *message.Message, status int, attemptedAt time.Time) string {
 	}
 	for _, d := range dialects {
 		if p, err := d.read(m.Header); err == nil && p.time != nil && attemptedAt.Sub(p.signedAt) > tolerance {
-			return fmt.Sprintf("its signature had expired by this attempt: set DOORSTEP_VERIFY=%s and DOORSTEP_SECRET so that Doorstep renews it, then redrive", d.scheme)
+			return fmt.Sprintf(
+				"its signature had expired by this attempt: set DOORSTEP_VERIFY=%s and DOORSTEP_SECRET so that Doorstep renews it, then redrive",
+				d.scheme,
+			)
 		}
 	}
 	return ""

@@ -112,7 +112,10 @@ func (d *Dispatcher) settleSuccesses() {
 func (d *Dispatcher) settle(settlements ...*store.Settlement) {
 	err := d.Queue.Settle(d.settling, settlements...)
 	if err != nil {
-		d.MessageLog.Warn().Err(err).Int("messages", len(settlements)).Msg("a verdict was not recorded: the message will be delivered again")
+		d.MessageLog.Warn().
+			Err(err).
+			Int("messages", len(settlements)).
+			Msg("a verdict was not recorded: the message will be delivered again")
 	}
 	for _, s := range settlements {
 		if s.Lost {

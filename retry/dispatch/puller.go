@@ -146,7 +146,9 @@ func (p *Puller) Delete(leases []*store.Lease) error {
 	for _, s := range settlements {
 		if s.Lost {
 			p.Metrics.Faults.LeaseLost.Inc()
-			p.MessageLog.Warn().Func(s.Lease.Message.Describe).Msg("a delete changed nothing: it was a repeat, or came after the visibility timeout")
+			p.MessageLog.Warn().
+				Func(s.Lease.Message.Describe).
+				Msg("a delete changed nothing: it was a repeat, or came after the visibility timeout")
 		} else {
 			p.Takings.announce(s.Lease.Message.ID)
 			p.Metrics.Attempts.Delivered.Inc()

@@ -59,7 +59,9 @@ func parseURL(topology Topology, rawURL string) (redis.UniversalOptions, error) 
 	parsed, err := url.Parse(rawURL)
 	switch {
 	case err != nil || parsed.Fragment != "":
-		return none, errors.New("not a URL such as redis://user:password@host:6379/0; percent-encode any special characters in the password")
+		return none, errors.New(
+			"not a URL such as redis://user:password@host:6379/0; percent-encode any special characters in the password",
+		)
 	case !strings.Contains(rawURL, "://"):
 		return none, errors.New("must start with redis://, rediss:// or unix://")
 	}
@@ -71,7 +73,9 @@ func parseURL(topology Topology, rawURL string) (redis.UniversalOptions, error) 
 			return none, withoutQuote(err)
 		}
 		if o.MasterName == "" {
-			return none, errors.New("under Sentinel the URL lists the Sentinels and names the primary: redis://host:26379?master_name=NAME&addr=other:26379")
+			return none, errors.New(
+				"under Sentinel the URL lists the Sentinels and names the primary: redis://host:26379?master_name=NAME&addr=other:26379",
+			)
 		}
 		return redis.UniversalOptions{
 			Addrs: o.SentinelAddrs, MasterName: o.MasterName, SentinelUsername: o.SentinelUsername, SentinelPassword: o.SentinelPassword,

@@ -115,7 +115,13 @@ func (a *App) serve(conn net.Conn) {
 		}
 		body, _ := io.ReadAll(request.Body)
 		a.mu.Lock()
-		call := Call{At: time.Since(a.started), Target: request.RequestURI, Body: string(body), Header: request.Header, Overlaps: a.underWay}
+		call := Call{
+			At:       time.Since(a.started),
+			Target:   request.RequestURI,
+			Body:     string(body),
+			Header:   request.Header,
+			Overlaps: a.underWay,
+		}
 		a.calls = append(a.calls, call)
 		a.underWay++
 		a.mu.Unlock()

@@ -48,6 +48,7 @@ func TestPassStatusesGoBackOnlyToASenderWhoWaits(t *testing.T) {
 	if reply.Status != 422 || reply.Body != "too much" || reply.Header.Get("X-Field") != "amount" || len(f.settled()) > 0 {
 		t.Errorf("%+v; dead letters: %v", reply, f.settled())
 	}
+	wantOutcome(t, f.start(testkit.Settings{"MODE": "store"}).Run("check"), 0, "warning +app .*PASS_STATUSES has no effect")
 	f.stock(1)
 	if dead := f.settled(); len(dead) != 1 || dead[0].Values["status"] != "422" {
 		t.Errorf("a stored message left %v", dead)

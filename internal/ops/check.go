@@ -57,5 +57,8 @@ func checkApp(ctx context.Context, s *config.Subscription, ingestOnly bool) Find
 			return Finding{Failed, "app", fmt.Sprintf("%s: %s gets no delivery until it is ready: %v", s.Name, s.AppURL, err)}
 		}
 	}
+	if len(s.Retry.PassStatuses) > 0 && s.Mode != subscription.Direct {
+		return Finding{Warning, "app", s.Name + ": PASS_STATUSES has no effect, since every push is stored before the app answers"}
+	}
 	return Finding{OK, "app", fmt.Sprintf("%s: %s takes connections", s.Name, s.AppURL)}
 }

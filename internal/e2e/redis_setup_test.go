@@ -120,7 +120,7 @@ func useEveryCommand(t *testing.T, f *fleet) {
 			t.Fatalf("%s: %+v", command, result)
 		}
 	}
-	run("backlog", "retry")
+	run("backlog retry")
 	run("pause")
 	id := f.queue(s, "head")
 	f.queue(s, "follower")

@@ -96,7 +96,7 @@ func TestAnAppThatWidensIsNoticedBehindTheFloors(t *testing.T) {
 		}
 		pass(30 * time.Second)
 		widened.Store(true)
-		pass(10 * time.Second)
+		pass(time.Minute) // the longest rest; at their floors they would need 90 s
 		if rigs[0].delivered() != 1000 {
 			t.Errorf("%d delivered, at %+v", rigs[0].delivered(), rigs[0].queue.State().Report)
 		}

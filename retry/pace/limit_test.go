@@ -158,8 +158,17 @@ func TestAnAppThatShedsLoadGetsLittleMoreThanItTakes(t *testing.T) {
 	for _, workers := range widths {
 		s := &simulation{workers: workers, cost: shapes["steady"](time.Second), sheds: true, ceiling: 512, duration: 200 * time.Second}
 		s.run(1)
-		if refused := float64(s.refusals) / float64(s.calls); s.use() < 0.9 || refused > 0.2 {
+		if refused := float64(s.refusals) / float64(s.calls); s.use() < 0.9 || refused > 0.25 {
 			t.Errorf("%d workers: used %.2f, and %.2f of the calls were refused", workers, s.use(), refused)
+		}
+	}
+}
+
+func TestRefusalsAtRandomDoNotSlowAWideApp(t *testing.T) {
+	for _, flaky := range []float64{0.01, 0.1} {
+		s := &simulation{workers: 500, cost: shapes["steady"](time.Second / 10), flaky: flaky, ceiling: 128, duration: 20 * time.Second}
+		if s.run(1); s.use() < 0.9 {
+			t.Errorf("with %.2f refused: used %.2f", flaky, s.use())
 		}
 	}
 }

@@ -24,7 +24,8 @@ type cost func(progress float64, chance *rand.Rand) time.Duration
 type simulation struct {
 	workers  int
 	cost     cost
-	sheds    bool // it answers 503 in place of queueing
+	sheds    bool    // it answers 503 in place of queueing
+	flaky    float64 // the share of calls that get 503 whatever the load
 	ceiling  int
 	duration time.Duration
 	// demand is how many messages there are to send at once. Unless it is set, they are endless.
@@ -105,11 +106,11 @@ func (s *simulation) arrive(c *call) {
 	s.calls++
 	s.queued += len(s.queue)
 	switch {
-	case s.busy < s.workers:
-		s.work(c)
-	case s.sheds:
+	case s.sheds && s.busy >= s.workers, s.flaky > 0 && s.chance.Float64() < s.flaky:
 		s.refusals++
 		s.after(shedTime, func() { s.end(c, retry.Result{Outcome: retry.Answered, Status: 503}) })
+	case s.busy < s.workers:
+		s.work(c)
 	default:
 		s.queue = append(s.queue, c)
 	}

@@ -16,7 +16,11 @@ const (
 
 	// Each success widens the window by a step, which doubles after a windowful of them,
 	// once they have added a whole call.
-	stepAfterTimeout, stepAfterRefusal, largestStep = 1.0 / 64, 1.0 / 8, 7
+	stepAfterTimeout = 1.0 / 64
+	stepAfterRefusal = 1.0 / 16
+	stepAfterOutage  = 1
+	largestStep      = 7
+
 	// patience is the share of its timeout that the slowest call should take at most.
 	patience = 0.6
 	// memory is the calls, beside 16 windowfuls, over which the fastest and the slowest fade.
@@ -32,7 +36,8 @@ type Window struct {
 	known   bool // some call has succeeded, or been too much
 	recent  spread
 
-	begun, lastSuccess int // calls, by their numbers
+	begun, lastSuccess int  // calls, by their numbers
+	lastRefused        bool // the last call to end got 429 or 503
 
 	step      float64
 	successes int // since the step last changed
@@ -70,12 +75,17 @@ func (w *Window) Begin(inFlight int) Place {
 
 // End notes the result of a call. The width is the app's [Limit.Width].
 func (w *Window) End(place Place, result *retry.Result, width float64) {
+	// An app that is full refuses the next call too. One that refuses some at random seldom does.
+	isFull := result.Throttled() && w.lastRefused
+	w.lastRefused = result.Throttled()
 	switch {
 	case result.Succeeded() && result.JumpedQueue:
 	case result.Succeeded():
 		w.lastSuccess = max(w.lastSuccess, place.number)
 		w.widen(place.inFlight, result.Took, width)
-	case result.Throttled():
+	case isFull && place.inFlight == 1: // no smaller load would have helped
+		w.narrow(place.inFlight, 1, stepAfterOutage)
+	case isFull:
 		w.narrow(place.inFlight, 1, stepAfterRefusal)
 	case result.Outcome != retry.TimedOut:
 	case place.inFlight > 1 && w.lastSuccess < place.number: // or else it was this message that hung

@@ -113,7 +113,7 @@ func (r *Registry) Subscription(name string) *Subscription {
 		Lost:            r.set.NewCounter(series("doorstep_lost_messages_total")),
 		AttemptDuration: r.set.NewPrometheusHistogramExt(series("doorstep_attempt_duration_seconds"), durationBuckets),
 		SetAppUp:        func(up bool) { gauge("doorstep_app_up").Set(Flag(up)) },
-		SetPace:         r.paceSetter(name),
+		SetPace:         func(report pace.Report) { r.setPace(name, report) },
 		WatchStore: func(ready func() bool) {
 			r.set.NewGauge(series("doorstep_store_ready"), func() float64 { return Flag(ready()) })
 		},
@@ -155,19 +155,12 @@ func (r *Registry) Subscription(name string) *Subscription {
 	return s
 }
 
-func (r *Registry) paceSetter(subscription string) func(pace.Report) {
-	var last *pace.Report
-	return func(report pace.Report) {
-		if last != nil && *last == report {
-			return
-		}
-		last = new(report)
-		name := fmt.Sprintf(`doorstep_concurrency_limit{subscription=%q}`, subscription)
-		r.set.GetOrCreateGauge(name, nil).Set(float64(report.Limit))
-		for _, cause := range pace.Causes {
-			name := fmt.Sprintf(`doorstep_slowed{subscription=%q,cause=%q}`, subscription, cause)
-			r.set.GetOrCreateGauge(name, nil).Set(Flag(cause == report.Cause))
-		}
+func (r *Registry) setPace(subscription string, report pace.Report) {
+	limit := fmt.Sprintf(`doorstep_concurrency_limit{subscription=%q}`, subscription)
+	r.set.GetOrCreateGauge(limit, nil).Set(float64(report.Limit))
+	for _, cause := range pace.Causes {
+		slowed := fmt.Sprintf(`doorstep_slowed{subscription=%q,cause=%q}`, subscription, cause)
+		r.set.GetOrCreateGauge(slowed, nil).Set(Flag(cause == report.Cause))
 	}
 }
 

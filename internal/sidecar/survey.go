@@ -20,8 +20,8 @@ const (
 type survey struct {
 	*sidecar
 	own      map[string]string // registrations, by name
-	compared bool              // with those that were there before
-	stranded map[string]bool   // has been logged
+	compared bool              // own has been compared with what was registered before
+	stranded map[string]bool   // the subscriptions that the log has named as unserved
 }
 
 // runSurvey calls tried after each try at registering.

@@ -61,7 +61,7 @@ type enqueueStep struct {
 	runs      [][]*Arrival
 	receipt   receipt
 	startedAt time.Time
-	confirmed int64 // the number of the last enqueue that was, by then
+	confirmed int64 // the number of the last confirmed enqueue when this one began
 	scratch   budget.Hold
 
 	tries []enqueueTry

@@ -77,17 +77,15 @@ func (q *Queue) newEntry(whole *message.Message, failure *message.Failure, data 
 	m, f := *whole, *cmp.Or(failure, &message.Failure{})
 	q.options.Limits.Secrets.Hide(&m, &f)
 	e := &newEntry{
-		entryName: entryName{ID: m.ID.String(), Sealed: !bytes.Equal(m.Target, whole.Target)},
-		ReceivedAt: string(
-			message.AppendTime(nil, m.ReceivedAt),
-		),
-		Method:   m.Method,
-		Verified: m.Verified,
-		Prefix:   m.Prefix,
-		Sequence: m.Sequence,
-		Reason:   f.Reason,
-		Status:   f.Status,
-		Attempts: f.Attempts,
+		entryName:  entryName{ID: m.ID.String(), Sealed: !bytes.Equal(m.Target, whole.Target)},
+		ReceivedAt: string(message.AppendTime(nil, m.ReceivedAt)),
+		Method:     m.Method,
+		Verified:   m.Verified,
+		Prefix:     m.Prefix,
+		Sequence:   m.Sequence,
+		Reason:     f.Reason,
+		Status:     f.Status,
+		Attempts:   f.Attempts,
 	}
 	var wholeHeader, wholeTarget []byte
 	if e.Sealed {

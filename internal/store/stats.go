@@ -76,12 +76,8 @@ func (q *Queue) LastStats() *Stats { return q.monitor.stats.Load() }
 // Paused reports whether the last poll found deliveries paused.
 func (q *Queue) Paused() bool { return q.LastStats().Paused }
 
-// Publish has the next poll note a report in Redis, for [Stats].
-func (q *Queue) Publish(report pace.Report) {
-	if last := q.monitor.report.Load(); last == nil || *last != report {
-		q.monitor.report.Store(&report)
-	}
-}
+// Publish has the next poll note a report in Redis, for [Stats]. Each call costs a write.
+func (q *Queue) Publish(report pace.Report) { q.monitor.report.Store(&report) }
 
 // A monitor polls for what other sidecars and commands have done: a pause, a
 // purge, or messages that they have left.

@@ -129,10 +129,8 @@ func (f FanOut) read(push *Push) error {
 		}
 		arrival := store.Arrival{Message: push.Message, Verdict: reading.Verdict, DedupKey: reading.DedupKey}
 		arrival.Message.Group = reading.Group
-		push.copies = append(
-			push.copies,
-			pushCopy{Subscription: s, arrival: arrival, wanted: reading.Verdict.Fate != message.Filtered || s.Archives},
-		)
+		wanted := reading.Verdict.Fate != message.Filtered || s.Archives
+		push.copies = append(push.copies, pushCopy{Subscription: s, arrival: arrival, wanted: wanted})
 	}
 	push.content.Close()
 	return nil

@@ -2,15 +2,15 @@ package app
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
 
 	"doorstep/internal/wait"
-	"doorstep/retry"
 )
 
-// An app is asked whether it is ready at these intervals, by its last answer.
+// These are how often a ready app, and an unready one, is asked.
 const readyInterval, unreadyInterval = time.Second, 250 * time.Millisecond
 
 // A Readiness follows what an app answers at APP_READY_PATH.
@@ -62,10 +62,7 @@ func (r *Readiness) Check() error {
 	if result.Succeeded() {
 		return nil
 	}
-	if result.Outcome == retry.Answered {
-		return fmt.Errorf("APP_READY_PATH: %s", result.Describe())
-	}
-	return fmt.Errorf("APP_READY_PATH: %w", result.Err)
+	return errors.New("APP_READY_PATH: " + result.Describe())
 }
 
 // run checks until ctx ends. Nobody waits for it, since a last check may take long and

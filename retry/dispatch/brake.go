@@ -30,6 +30,7 @@ type allowance struct {
 	freshAfter time.Time
 }
 
+// rations reports whether a claimed message counts against the ration.
 func (a *allowance) rations(lease *store.Lease) bool {
 	return lease.Progress.Attempts() > 0 || lease.Enqueued.Before(a.freshAfter)
 }

@@ -181,7 +181,8 @@ func (d *Delivery) attempt(until time.Time, answer *app.Answer) (ended bool) {
 	if d.call == nil {
 		header, refused := d.dispatcher.prepare(d.message)
 		if refused != nil {
-			d.judge(*refused)
+			d.Result = *refused
+			d.judge()
 			return true
 		}
 		if d.dispatcher.Verifier != nil {
@@ -199,7 +200,7 @@ func (d *Delivery) attempt(until time.Time, answer *app.Answer) (ended bool) {
 	d.Result = result
 	senderWaits := answer != nil && !d.waited
 	if !senderWaits || !result.Challenged && !d.dispatcher.Rules.PassStatuses.Has(result.Status) {
-		d.judge(result)
+		d.judge()
 	}
 	return true
 }

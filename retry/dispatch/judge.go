@@ -11,13 +11,12 @@ import (
 	"doorstep/retry"
 )
 
-// judge gives the verdict on a result, and counts and logs it.
-func (d *Delivery) judge(result retry.Result) {
-	d.Result = result
-	if result.Outcome != retry.Unreachable {
-		d.dispatcher.Metrics.AttemptDuration.Update(result.Took.Seconds())
+// judge gives the verdict on d.Result, and counts and logs it.
+func (d *Delivery) judge() {
+	if d.Result.Outcome != retry.Unreachable {
+		d.dispatcher.Metrics.AttemptDuration.Update(d.Result.Took.Seconds())
 	}
-	if result.Succeeded() {
+	if d.Result.Succeeded() {
 		d.judgeSuccess()
 	} else {
 		d.judgeFailure()

@@ -27,8 +27,8 @@ var causeLines = map[pace.Cause]string{
 // A reporter tells operators how fast a dispatcher goes, and why.
 type reporter struct {
 	*Dispatcher
-	logged pace.Report
-	busyAt time.Time
+	published, logged pace.Report
+	busyAt            time.Time
 }
 
 // supervise reports the pace, and obeys `backlog retry`, until the drain.
@@ -47,8 +47,11 @@ func (r *reporter) report(now time.Time) {
 		r.busyAt = time.Time{}
 	}
 	report := pace.Report{Limit: limit, Cause: r.cause(now)}
-	r.Queue.Publish(report)
-	r.Metrics.SetPace(report)
+	if report != r.published { // as the first always is, since a limit is never 0
+		r.published = report
+		r.Queue.Publish(report)
+		r.Metrics.SetPace(report)
+	}
 
 	// The limit moves all the time, so only a threefold change is news.
 	moved := report.Cause == pace.AppBusy && (limit > 3*r.logged.Limit || 3*limit < r.logged.Limit)

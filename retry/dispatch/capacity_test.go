@@ -170,3 +170,13 @@ func TestNewPushesGetPastABacklogAtASmallApp(t *testing.T) {
 		}
 	})
 }
+
+func TestAPauseStopsAPushThatWaitsForASlot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := startRig(t, "http", 128, smallApp(1000))
+		time.AfterFunc(100*time.Millisecond, func() { r.queue.SetPaused(true) })
+		if taken := r.burst(20, "900ms"); taken != 8 || len(r.app.Calls()) != 8 {
+			t.Errorf("the app took %d in %d calls, though only 8 began before the pause", taken, len(r.app.Calls()))
+		}
+	})
+}

@@ -51,7 +51,12 @@ func (d *Dispatcher) IsWorthWaiting() bool {
 
 // BeginWithin is Begin for a push that can wait so long.
 func (d *Dispatcher) BeginWithin(m *message.Message, patience time.Duration) (Delivery, bool) {
-	return d.begin(m, func() slot { return d.slots.awaitForPush(patience) })
+	delivery, hasSlot := d.begin(m, func() slot { return d.slots.awaitForPush(patience) })
+	if hasSlot && d.Queue.Paused() { // the wait can outlast the time that `pause` allows
+		delivery.Close()
+		return delivery, false
+	}
+	return delivery, hasSlot
 }
 
 func (d *Dispatcher) begin(m *message.Message, take func() slot) (Delivery, bool) {
